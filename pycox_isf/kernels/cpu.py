@@ -1,0 +1,245 @@
+"""`pair_logits` in numba, without the subjects x nodes x width tensor."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from scipy.special import ndtr
+from torch import Tensor
+
+from .reference import NORM_EPS, differentiable_gradients
+
+f32 = np.float32
+Array = np.ndarray
+
+EDGE = f32(4.9)  # Beyond it GELU is ReLU to 3e-6.
+PARALLEL_FROM = 100_000  # Elements; below this, waking a thread costs more than it saves.
+
+
+def _jit(parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    # Not the whole of fastmath: NaN must reach the loss.
+    flags = {"reassoc", "contract", "arcp", "nsz"}
+    options: Any = {"parallel": parallel, "nogil": True, "fastmath": flags, "error_model": "numpy"}
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # No folder is writable, so each process compiles.
+            return numba.njit(**options)(function)
+
+    return decorate
+
+
+def _odd_part(function: Callable[[Array], Array], degree: int) -> tuple[np.float32, ...]:
+    """Coefficients of P, highest first, in `function(z) = 1/2 + z P(2 (z / EDGE)^2 - 1)`."""
+    # The last point is the edge, where the function is made exactly 1 so that the tails are exact.
+    s = np.cos(np.pi * np.arange(degree, -1, -1) / (degree + 0.5))
+    z = float(EDGE) * np.sqrt((s + 1) / 2)
+    values = np.r_[function(z[:-1]), 1]
+    return tuple(np.polyfit(s, (values - 0.5) / z, degree).astype(f32))
+
+
+# LLVM vectorises polynomials, but not calls to erf and exp.
+CDF = _odd_part(ndtr, 10)
+SLOPE = _odd_part(lambda z: ndtr(z) + z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi), 12)
+
+
+@numba.njit(fastmath={"contract"})
+def _sigmoidal(z: np.float32, coefficients: tuple[np.float32, ...]) -> np.float32:
+    z = EDGE if z > EDGE else z
+    z = -EDGE if z < -EDGE else z
+    s = z * z * f32(2 / EDGE**2) - f32(1)
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = total * s + coefficient
+    return f32(0.5) + z * total
+
+
+@_jit()
+def _inverse_deviation(a: Array, b: Array, i: int, k: int) -> np.float32:
+    squares = f32(0)
+    for j in range(a.shape[1]):
+        squares += (a[i, j] + b[k, j]) * (a[i, j] + b[k, j])
+    return f32(1) / np.sqrt(squares / f32(a.shape[1]) + f32(NORM_EPS))
+
+
+@_jit()
+def _share(window: Array, part: int, parts: int) -> tuple[int, int]:
+    """A run of rows with an equal share of the work; interleaved rows would share cache lines."""
+    done, start, stop, total = 0, 0, 0, 1
+    for i in range(len(window)):
+        total += window[i, 1] - window[i, 0]
+    for i in range(len(window)):
+        owner = done * parts // total
+        start += owner < part
+        stop += owner <= part
+        done += window[i, 1] - window[i, 0]
+    return start, stop
+
+
+@_jit()
+def _forward(
+    part: int, parts: int, a: Array, b: Array, w: Array, norm: Array, window: Array, out: Array
+) -> None:
+    width = a.shape[1]
+    scales = np.empty(len(b), f32)
+    top, bottom = _share(window, part, parts)
+    for i in range(top, bottom):
+        first, stop = max(window[i, 0], 0), min(window[i, 1], len(b))
+        if len(norm):
+            for k in range(first, stop):
+                scales[k] = _inverse_deviation(a, b, i, k)
+            for k in range(first, stop):
+                total, scale = f32(0), scales[k]
+                for j in range(width):
+                    z = (a[i, j] + b[k, j]) * scale * norm[0, j] + norm[1, j]
+                    total += w[i, j] * z * _sigmoidal(z, CDF)
+                out[i, k] = total
+        else:
+            for k in range(first, stop):
+                total = f32(0)
+                for j in range(width):
+                    z = a[i, j] + b[k, j]
+                    total += w[i, j] * (f32(0) if z < 0 else z)
+                out[i, k] = total
+
+
+@_jit()
+def _backward(
+    part: int,
+    parts: int,
+    a: Array,
+    b: Array,
+    w: Array,
+    norm: Array,
+    window: Array,
+    grad: Array,
+    by_subject: Array,
+    by_part: Array,
+) -> None:
+    """Fill `by_subject` with d/da and d/dw, and this part's d/db, d/dgain and d/dshift."""
+    width = a.shape[1]
+    da, dw, db = by_subject[0], by_subject[1], by_part[part]
+    dgain, dshift = db[len(b)], db[len(b) + 1]
+    dz = np.empty(width, f32)
+    scales = np.empty(len(b), f32)
+    top, bottom = _share(window, part, parts)
+    for i in range(top, bottom):
+        first, stop = max(window[i, 0], 0), min(window[i, 1], len(b))
+        if len(norm):
+            for k in range(first, stop):
+                scales[k] = _inverse_deviation(a, b, i, k)
+            for k in range(first, stop):
+                g, scale, along = grad[i, k], scales[k], f32(0)
+                for j in range(width):
+                    unit = (a[i, j] + b[k, j]) * scale
+                    z = unit * norm[0, j] + norm[1, j]
+                    dw[i, j] += g * z * _sigmoidal(z, CDF)
+                    dz[j] = g * w[i, j] * _sigmoidal(z, SLOPE)
+                    along += dz[j] * norm[0, j] * unit
+                along /= f32(width)
+                for j in range(width):
+                    unit = (a[i, j] + b[k, j]) * scale
+                    dpair = (dz[j] * norm[0, j] - unit * along) * scale
+                    dgain[j] += dz[j] * unit
+                    dshift[j] += dz[j]
+                    da[i, j] += dpair
+                    db[k, j] += dpair
+        else:
+            for k in range(first, stop):
+                g = grad[i, k]
+                for j in range(width):
+                    z = a[i, j] + b[k, j]
+                    active = g if z > 0 else f32(0)
+                    dpair = active * w[i, j]
+                    dw[i, j] += active * z
+                    da[i, j] += dpair
+                    db[k, j] += dpair
+
+
+@_jit(parallel=True)
+def _forward_parts(
+    parts: int, a: Array, b: Array, w: Array, norm: Array, window: Array, out: Array
+) -> None:
+    for part in numba.prange(parts):
+        _forward(np.int64(part), parts, a, b, w, norm, window, out)
+
+
+@_jit(parallel=True)
+def _backward_parts(
+    parts: int,
+    a: Array,
+    b: Array,
+    w: Array,
+    norm: Array,
+    window: Array,
+    grad: Array,
+    by_subject: Array,
+    by_part: Array,
+) -> None:
+    for part in numba.prange(parts):
+        _backward(np.int64(part), parts, a, b, w, norm, window, grad, by_subject, by_part)
+
+
+_HOME = os.getpid()
+_pool = threading.Lock()  # numba's fallback thread pool aborts when two callers share it.
+
+
+def _parts(subjects: Tensor, nodes: Tensor) -> int:
+    # GNU OpenMP does not survive a fork, so a forked worker stays on its own thread.
+    if os.getpid() != _HOME or len(subjects) * nodes.numel() < PARALLEL_FROM:
+        return 1
+    return torch.get_num_threads()
+
+
+def _launch(serial: Any, parallel: Any, parts: int, *tensors: Tensor) -> None:
+    arrays = [tensor.detach().contiguous().numpy() for tensor in tensors]
+    if parts == 1:
+        serial(0, 1, *arrays)
+        return
+    with _pool:
+        available = numba.get_num_threads()
+        numba.set_num_threads(min(parts, available))
+        try:
+            parallel(parts, *arrays)
+        finally:
+            numba.set_num_threads(available)
+            if torch.get_num_threads() != parts:  # Starting numba's pool resets OpenMP's count.
+                torch.set_num_threads(parts)
+
+
+def _centred(rows: Tensor) -> Tensor:
+    return rows - rows.mean(1, keepdim=True)
+
+
+def _operands(a: Tensor, b: Tensor, w: Tensor, gain: Any, shift: Any) -> tuple[Tensor, ...]:
+    if gain is None:
+        return a, b, w, a.new_empty(0, a.shape[1])
+    return _centred(a), _centred(b), w, torch.stack([gain, shift])  # Then so is every sum.
+
+
+class PairLogits(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, window: Tensor, a: Tensor, b: Tensor, *rest: Any) -> Tensor:
+        ctx.save_for_backward(window, a, b, *rest)
+        ctx.operands = _operands(a.detach(), b.detach(), *rest)
+        out = a.new_zeros(len(a), len(b))
+        _launch(_forward, _forward_parts, _parts(a, b), *ctx.operands, window, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        window, a, b, w, gain, shift = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return None, *differentiable_gradients(grad, a, b, w, gain, shift)
+        parts = _parts(a, b)
+        by_subject, by_part = a.new_zeros(2, *a.shape), a.new_zeros(parts, len(b) + 2, b.shape[1])
+        _launch(_backward, _backward_parts, parts, *ctx.operands, window, grad, by_subject, by_part)
+        (da, dw), shared = by_subject, by_part.sum(0)
+        if gain is None:
+            return None, da, shared[:-2], dw, None, None
+        return None, _centred(da), _centred(shared[:-2]), dw, shared[-2], shared[-1]
