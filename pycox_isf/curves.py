@@ -1,0 +1,80 @@
+"""Every answer about a batch of subjects, from their cumulative hazard."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .grid import Grid, piece_edges, piece_of
+
+
+class Curves:
+    """The piecewise linear cumulative hazard that `logits` [n, 1, nodes] define on `grid`.
+
+    `sub` says how many of the grid's cells make one of the net's. Times are vectors, shared by all
+    subjects, or columns [n, 1]. Results are float64, with a row per subject.
+    """
+
+    def __init__(self, logits: Tensor, grid: Grid, sub: int = 1) -> None:
+        self.logits, self.grid = logits, grid
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        self.rates = (F.softplus(logits[:, 0]) / sub).double()
+        self.edges = piece_edges(logits.shape[-1], self.rates)
+        self.at_edges = F.pad((self.rates * self.edges.diff()).cumsum(1), (1, 0))
+
+    def cumulative_hazard(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
+        piece, fraction = self._locate(times)
+        total = torch.lerp(_pick(self.at_edges, piece), _pick(self.at_edges, piece + 1), fraction)
+        return total if given is None else (total - self.cumulative_hazard(given)).clamp(min=0)
+
+    def survival(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
+        return torch.exp(-self.cumulative_hazard(times, given))
+
+    def hazard(self, times: np.ndarray) -> Tensor:
+        """Per unit of the user's time, and 0 outside the grid."""
+        grid, snapped = self.grid, self.grid.snap(times)
+        inside = (snapped >= grid.origin) & (snapped <= grid.end)
+        cells_per_time = self._tensor(inside / grid.widths[grid.cell(snapped)])
+        return _pick(self.rates, self._locate(times)[0]) * cells_per_time
+
+    def density(self, times: np.ndarray) -> Tensor:
+        return self.hazard(times) * self.survival(times)
+
+    def pmf(self) -> Tensor:
+        """The mass of each cell, then of the open tail."""
+        total = self.cumulative_hazard(self.grid.cuts)
+        return torch.exp(-total) * F.pad(-torch.expm1(-total.diff()), (0, 1), value=1)
+
+    def invert(self, levels: np.ndarray, given: np.ndarray | None = None) -> Tensor:
+        """The time by which the hazard adds up to `levels`, or inf if it never does."""
+        start = np.zeros(1) if given is None else given
+        goal = self._tensor(levels) + self.cumulative_hazard(start)
+        piece = torch.searchsorted(self.at_edges, goal).clamp(1, self.rates.shape[1]) - 1
+        rest = (goal - self.at_edges.gather(1, piece)) / self.rates.gather(1, piece)
+        positions = self.edges[piece] + rest.nan_to_num(0.0)
+        times = np.maximum(self.grid.time(positions.cpu().numpy()), start)
+        return self._tensor(times).where(goal <= self.at_edges[:, -1:], torch.inf)
+
+    def restricted_mean(self, horizon: float, given: np.ndarray | None = None) -> Tensor:
+        """The exact area under `survival` from 0 to `horizon`."""
+        # The hazard per unit of time changes at the edges of pieces and at cuts.
+        knots = np.r_[0, self.grid.time(self.edges.cpu().numpy()), self.grid.cuts, horizon]
+        knots = np.unique(knots.clip(0, horizon))
+        total, times = self.cumulative_hazard(knots, given), self._tensor(knots)
+        if given is not None:
+            times = times.maximum(self._tensor(given).clamp(max=horizon))
+        steps = total.diff().clamp(min=1e-300)
+        areas = torch.exp(-total[:, :-1]) * (-torch.expm1(-steps) / steps) * times.diff()
+        return times[..., 0] + areas.sum(1)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.float64, device=self.rates.device)
+
+    def _locate(self, times: np.ndarray) -> tuple[Tensor, Tensor]:
+        positions = self._tensor(self.grid.position(times))
+        piece = piece_of(positions, self.edges)
+        return piece, (positions - self.edges[piece]) / self.edges.diff()[piece]
+
+
+def _pick(values: Tensor, columns: Tensor) -> Tensor:
+    return values.gather(-1, columns.expand(*values.shape[:-1], columns.shape[-1]))

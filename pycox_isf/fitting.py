@@ -1,0 +1,217 @@
+"""torchtuples' training methods, adapted to ISF's net and targets."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+import torchtuples as tt
+from pycox.models.base import SurvBase
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from . import checks, training
+from .inputs import (
+    TreeLoader,
+    as_batch,
+    as_tensor,
+    as_tree,
+    column_names,
+    match_columns,
+    row_count,
+    split,
+)
+from .loss import ISFLoss, check_layout, is_target, nodes_read
+from .modes import evaluating
+
+SCORED_VALUES = 2**22  # Logits held at once when scoring.
+
+
+class Fitting(SurvBase):
+    """The training half of `ISF`."""
+
+    feature_names: list[str] | None = None
+    optimizer: Any
+
+    @staticmethod
+    def make_dataloader(
+        data: Any, batch_size: int, shuffle: bool, num_workers: int = 0, **kwargs: Any
+    ) -> Any:
+        tree, batch_size = as_tree(data), checks.count(batch_size, "batch_size")
+        if num_workers or kwargs:
+            tree = tree.apply(as_tensor)
+            return tt.make_dataloader(tree, batch_size, shuffle, num_workers, **kwargs)
+        return TreeLoader(tree, batch_size, shuffle)
+
+    def fit(
+        self,
+        input: Any,
+        target: Any = None,
+        batch_size: int = 256,
+        epochs: int = 1,
+        callbacks: Any = None,
+        verbose: Any = True,
+        num_workers: int = 0,
+        shuffle: bool = True,
+        metrics: Any = None,
+        val_data: Any = None,
+        val_batch_size: int = 8224,
+        **kwargs: Any,
+    ) -> Any:
+        """Train on `input` and a target from `label_transform`; the arguments are torchtuples'."""
+        if target is None:
+            input, target = input
+        if getattr(getattr(target, "dtype", None), "names", None):
+            raise TypeError("Turn outcomes into a target first: labtrans.fit_transform(y).")
+        input = match_columns(input, self.feature_names)
+        self.feature_names = column_names(input) or self.feature_names
+        if isinstance(val_data, tuple | list):
+            val_data = match_columns(val_data[0], self.feature_names), *val_data[1:]
+        loader = self.make_dataloader((input, target), batch_size, shuffle, num_workers, **kwargs)
+        if val_data is not None and not tt.utils.is_dl(val_data):
+            val_data = self.make_dataloader(val_data, val_batch_size, False, num_workers, **kwargs)
+        whole = as_batch(_survival_part(as_tree(target)), torch.float32, self.device)
+        if not self.net.cells and len(whole) > 1 and is_target(*whole[:2]):
+            self.net.cuts = range(max(int(whole[0].max().ceil()), 1) + 1)  # As pycox: an index.
+        self._start(whole)
+        return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
+
+    def fit_dataloader(
+        self,
+        dataloader: Any,
+        epochs: int = 1,
+        callbacks: Any = None,
+        verbose: Any = True,
+        metrics: Any = None,
+        val_dataloader: Any = None,
+    ) -> Any:
+        """Train on a loader of `(input, target)` batches; the arguments are torchtuples'."""
+        if not hasattr(callbacks, "items"):
+            callbacks = tt.callbacks.CallbackHandler(list(callbacks or []))
+        named = dict(callbacks.items())
+        watchers = [c for c in named.values() if isinstance(c, training.Watcher)]
+        training.restart(watchers, val_dataloader is not None)
+        searching = any(isinstance(c, tt.callbacks.LRFinder) for c in named.values())
+        named["divergence"] = training.StopOnDivergence(quietly=searching)
+        training.fuse(self.optimizer)
+        if not self.net.training:
+            self.net.train()
+        try:
+            return super().fit_dataloader(
+                dataloader, epochs, named, verbose, metrics, val_dataloader
+            )
+        except BaseException:
+            for watcher in watchers:  # Bring back the best weights, and remove their file.
+                with suppress(FileNotFoundError, AttributeError):
+                    watcher.on_fit_end()
+            raise
+        finally:
+            self.val_metrics.dataloader = self.batch_metrics = self.batch_loss = None
+
+    def compute_metrics(self, data: Any, metrics: Any = None) -> dict[str, Tensor]:
+        metrics = self.metrics if metrics is None else metrics
+        input, target = data
+        dtype = self.net.bias.dtype
+        input = as_batch(input, dtype, self.device)
+        target = as_batch(target, torch.promote_types(dtype, torch.float32), self.device)
+        if self.net.training and torch.is_grad_enabled():
+            self._start(_survival_part(target))
+        # Someone else's loss or metric may read any node.
+        stock = all(type(metric) is ISFLoss for metric in metrics.values())
+        window = nodes_read(self._checked(*target)) if stock else None
+        if row_count(input) > 1:
+            out = self.net(*input, window=window)
+        else:  # One row has no batch statistics.
+            with evaluating(m for m in self.net.modules() if isinstance(m, _BatchNorm)):
+                out = self.net(*input, window=window)
+        out = out if isinstance(out, tuple) else (out,)
+        return {name: metric(*out, *target) for name, metric in metrics.items()}
+
+    def score_in_batches_dataloader(
+        self,
+        dataloader: Any,
+        score_func: Any = None,
+        eval_: bool = True,
+        mean: bool = True,
+        numpy: bool = True,
+    ) -> Any:
+        """The loss and metrics, averaged over rows; with `mean=False`, one value a batch."""
+        if score_func is not None:
+            raise NotImplementedError("Pass extra scores to `fit` as `metrics=`.")
+        size = max(1, SCORED_VALUES // (2 * self.net.cells + 1))
+        totals: dict[str, list[Any]] = defaultdict(list)
+        rows = []
+        with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
+            for batch in dataloader:
+                rows.append(row_count(batch))
+                chunks = [(row_count(c), self.compute_metrics(c)) for c in split(batch, size)]
+                for name in self.metrics:
+                    totals[name].append(sum(n * float(scores[name]) for n, scores in chunks))
+        counts = torch.tensor(rows)
+        sums = {name: torch.tensor(total, dtype=torch.float64) for name, total in totals.items()}
+        scores = {name: s.sum() / counts.sum() if mean else s / counts for name, s in sums.items()}
+        return {name: s.tolist() for name, s in scores.items()} if numpy else scores
+
+    def lr_finder(
+        self,
+        input: Any,
+        target: Any,
+        batch_size: int = 256,
+        lr_min: float = 1e-4,
+        lr_max: float = 1.0,
+        lr_range: tuple[float, float] = (1e-7, 10.0),
+        n_steps: int = 100,
+        tolerance: float = float("inf"),
+        callbacks: Any = None,
+        verbose: Any = False,
+        num_workers: int = 0,
+        shuffle: bool = True,
+        **kwargs: Any,
+    ) -> Any:
+        """Sweep the learning rate, set the best one, and leave the weights as they were."""
+        with self._lr_finder(lr_min, lr_max, lr_range, n_steps, tolerance, verbose) as finder:
+            options = [*(callbacks or []), finder], verbose, num_workers, shuffle
+            self.fit(input, target, batch_size, n_steps, *options, **kwargs)
+        return finder
+
+    @contextmanager
+    def _lr_finder(
+        self, lr_min: float, lr_max: float, lr_range: Any, n_steps: int, tolerance: float, _: Any
+    ) -> Iterator[Any]:
+        finder = tt.callbacks.LRFinder(*lr_range, n_steps, tolerance)
+        with training.trial(self):
+            self.optimizer.drop_scheduler()
+            yield finder
+        best = float(finder.get_best_lr(lr_min, lr_max))
+        self.optimizer.set_lr(best)
+        if isinstance(self.optimizer, tt.optim.OptimWrapReinit):
+            self.optimizer.init_args["lr"] = best
+
+    def _setup_train_info(self, dataloader: Any) -> None:
+        self.fit_info: dict[str, int] = {}
+        with suppress(TypeError):  # An iterable loader has no length.
+            self.fit_info["batches_per_epoch"] = len(dataloader)
+
+    def _start(self, target: Any) -> None:
+        """Give an untrained net the marginal hazard of `target`."""
+        if self.net.is_untrained() and len(target) > 1 and is_target(*target[:2]):
+            weighted = len(target) > 2 and type(self.loss) is ISFLoss
+            parts = [part.float() for part in target[: 2 + weighted]]
+            self.net.start_at(training.marginal_rate(*parts))
+
+    def _checked(self, bounds: Tensor, *rest: Tensor) -> Tensor:
+        check_layout(bounds, rest[0] if rest else bounds)
+        if self.net.cells and bounds.is_cpu and bounds.max() > self.net.cells:
+            raise ValueError(
+                f"The target reaches cell {bounds.max():g}, but the model's grid has "
+                f"{self.net.cells}. Pass the same transform's `cuts` as `duration_index`."
+            )
+        return bounds
+
+
+def _survival_part(target: Any) -> Any:
+    """ISF's own target, where a custom loss nests it as in `(y, x)`."""
+    while isinstance(target[0], tuple):
+        target = target[0]
+    return target

@@ -1,0 +1,67 @@
+"""The two parts that follow the encoder: the time code PE(t) and the head H."""
+
+import torch
+from torch import Tensor, nn
+
+from .kernels import pair_logits
+from .kernels.reference import NORM_EPS, in_chunks
+
+
+class TimeCode(nn.Module):
+    """Eq. 12: `PE(t, 2i) = sin(t / base^(2i/d))` and `PE(t, 2i + 1)` its cosine.
+
+    `t` is the position on the grid, scaled so that the whole grid spans `span` radians of the
+    fastest sinusoid. A short span gives smooth hazards; `TimeCode(None, 10_000)` is the paper's.
+    """
+
+    def __init__(self, span: float | None = 10.0, base: float = 30.0) -> None:
+        super().__init__()
+        self.span, self.base = span, base
+
+    def forward(self, positions: Tensor, cells: int, width: int) -> Tensor:
+        """The code [len(positions), width]."""
+        clock = positions if self.span is None else positions * (self.span / cells)
+        exponents = torch.arange(0, width, 2).to(positions) / width
+        angles = clock[:, None] / self.base**exponents
+        return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width]
+
+
+class MLPHead(nn.Module):
+    """The stock head, which runs on the fused kernel: Linear, ReLU, Linear.
+
+    `norm=True` puts the paper's LayerNorm and GELU in place of the ReLU. The output's bias
+    belongs to `ISFNet`, so that every head starts from the marginal hazard.
+    """
+
+    def __init__(self, width: int, hidden: int | None = None, norm: bool = False) -> None:
+        super().__init__()
+        self.width, self.hidden, self.norm = width, hidden or width, norm
+        self.first = nn.Linear(width, self.hidden)
+        self.layer_norm = nn.LayerNorm(self.hidden, NORM_EPS) if norm else None
+        self.last = nn.Linear(self.hidden, 1, bias=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        hidden = self.first(input)
+        if self.layer_norm is None:
+            return self.last(hidden.relu())
+        return self.last(nn.functional.gelu(self.layer_norm(hidden)))
+
+    def pairs(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
+        """`forward` on every sum of a row and a code; the first layer splits over the sum."""
+        subjects, nodes = self.first(encoded), nn.functional.linear(code, self.first.weight)
+        norm = self.layer_norm
+        gain, shift = (None, None) if norm is None else (norm.weight, norm.bias)
+        weight = self.last.weight.expand_as(subjects)
+        return pair_logits(subjects, nodes, weight, gain, shift, window)[:, None]
+
+
+def apply_head(head: nn.Module, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
+    """`head(encoded[i] + code[k])` for every pair, as [n, outputs, nodes]."""
+    if type(head) is MLPHead:
+        return head.pairs(encoded, code, window)
+
+    def rows(encoded: Tensor) -> Tensor:
+        out = head((encoded[:, None] + code).flatten(0, 1))
+        return out.reshape(encoded.shape[0], code.shape[0], -1).mT
+
+    return in_chunks(rows, code.numel(), encoded)

@@ -1,0 +1,176 @@
+"""The model that pycox users swap in."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import torchtuples as tt
+from torch import Tensor, nn
+
+from . import checks, storage, training
+from .curves import Curves
+from .fitting import Fitting
+from .inputs import as_batch, match_columns
+from .labels import LabTransISF, locate
+from .loss import ISFLoss, log_likelihood
+from .modes import evaluating
+from .net import ISFNet
+from .outcomes import as_outcomes
+from .predictions import Interpolation, Predictions, wants_numpy
+from .survival_module import SurvivalModule
+
+Path = str | os.PathLike[str]
+
+
+class ISF(Predictions, Fitting):
+    """The Implicit Survival Function of Ling, Tan and Yan (IJCAI 2023), as a pycox model.
+
+    Arguments:
+        net: the encoder E(x), any module that ends in `labtrans.out_features` units; or a complete
+            `ISFNet`.
+        optimizer, device: as for any pycox model.
+        duration_index: `labtrans.cuts`.
+        loss: by default `ISFLoss()`.
+
+    >>> x, durations, events = np.eye(4), [1, 2, 3, 4], [1, 1, 0, 1]
+    >>> labtrans = ISF.label_transform(epsilon=1.0)
+    >>> target = labtrans.fit_transform(durations, events)
+    >>> net = tt.practical.MLPVanilla(4, [8], labtrans.out_features)
+    >>> model = ISF(net, tt.optim.Adam(0.01), duration_index=labtrans.cuts)
+    >>> log = model.fit(x, target, epochs=2, verbose=False)
+    >>> model.predict_surv_df(x, times=[0.5, 2.5]).shape
+    (2, 4)
+    """
+
+    label_transform = LabTransISF
+
+    def __init__(
+        self,
+        net: Any,
+        optimizer: Any = None,
+        device: Any = None,
+        duration_index: Any = None,
+        loss: Any = None,
+    ) -> None:
+        if isinstance(net, str | os.PathLike):
+            net = storage.load_pickled(net)
+        complete = net if isinstance(net, ISFNet) else ISFNet(net)
+        if duration_index is not None:
+            complete.cuts = duration_index
+        super().__init__(complete, ISFLoss() if loss is None else loss, optimizer, device)
+        if complete is not net:
+            training.adopt(self.optimizer, [complete.bias, *complete.head.parameters()])
+
+    @property
+    def duration_index(self) -> Any:
+        """The grid's cuts."""
+        return self.net.cuts
+
+    @duration_index.setter
+    def duration_index(self, cuts: Any) -> None:
+        self.net.cuts = cuts
+
+    def interpolate(
+        self, sub: int = 10, scheme: str = "const_pdf", duration_index: Any = None
+    ) -> Interpolation:
+        """Predict on a grid `sub` times finer: the paper's inference epsilon.
+
+        The net itself gives the hazard there, so pycox's schemes all mean the same.
+        """
+        checks.choice(scheme, "scheme", ("const_pdf", "lin_surv", "const_hazard", "exp_surv"))
+        if duration_index is not None and not np.array_equal(duration_index, self.duration_index):
+            raise ValueError("The cuts are part of the model. Set `model.duration_index` first.")
+        return Interpolation(self, sub)
+
+    def log_likelihood(
+        self, input: Any, y: Any, *, batch_size: int = 8224, numpy: bool | None = None
+    ) -> Any:
+        """Each subject's log-likelihood; an exact time counts by its density per unit of time."""
+        y, grid = as_outcomes(y), self._grid
+        bounds, events = locate(y, grid)
+        exact = (events > 0) & (y.lower == y.upper)
+        log_widths = exact * np.log(grid.widths[grid.cell(grid.snap(y.lower))])
+
+        def terms(curves: Curves, rows: np.ndarray) -> Tensor:
+            table = torch.tensor(rows, device=curves.logits.device)
+            return log_likelihood(curves.logits.double(), table[:, :3], table[:, 3]) - table[:, 4]
+
+        table = np.column_stack([bounds, events, log_widths])
+        return self._read(terms, input, batch_size, numpy, per_subject=table)
+
+    def survival_module(self, times: Any = None) -> SurvivalModule:
+        """A differentiable module from inputs to survival at `times`."""
+        return SurvivalModule(self.net, self._times(times))
+
+    def save(self, path: Path) -> None:
+        """Write the configuration, grid and weights to one file, atomically."""
+        storage.write(path, "ISF", self._contents())
+
+    @classmethod
+    def load(
+        cls, path: Path, net: nn.Module | None = None, optimizer: Any = None, device: Any = None
+    ) -> "ISF":
+        """Open a file from `save`, running none of its bytes as code.
+
+        `net` is needed only for your own encoder or head: build it as you did for training.
+        """
+        return cls._from_contents(storage.read(path, "ISF"), net, optimizer, device)
+
+    def load_net(self, path: Path, **kwargs: Any) -> nn.Module:
+        """Replace the net with one from `save_net`, and point the optimiser at it."""
+        self.net = storage.load_pickled(path, **kwargs).to(self.device)
+        self.optimizer = training.renewed(self.optimizer, self.net)
+        return self.net
+
+    def load_model_weights(self, path: Path, **kwargs: Any) -> None:
+        """Load weights and their grid, from whichever device they were saved on."""
+        super().load_model_weights(path, **{"map_location": "cpu", **kwargs})
+
+    def _contents(self) -> dict[str, Any]:
+        return {**storage.pack(self.net), "feature_names": self.feature_names}
+
+    @classmethod
+    def _from_contents(cls, contents: dict[str, Any], net: Any = None, *options: Any) -> "ISF":
+        model = cls(storage.unpack(contents, net), *options)
+        model.feature_names = contents["feature_names"]
+        return model
+
+    def _batches(
+        self, input: Any, batch_size: int, num_workers: int, **kwargs: Any
+    ) -> Iterator[Any]:
+        if not (tt.utils.is_dl(input) or isinstance(input, Iterator)):
+            input = match_columns(input, self.feature_names)
+            input = self.make_dataloader_predict(input, batch_size, False, num_workers, **kwargs)
+        for batch in input:
+            yield as_batch(batch, self.net.bias.dtype, self.device)
+
+    def _predict_func(
+        self,
+        func: Any,
+        input: Any,
+        batch_size: int = 8224,
+        numpy: bool | None = None,
+        eval_: bool = True,
+        grads: bool = False,
+        to_cpu: bool = False,
+        num_workers: int = 0,
+        is_dataloader: bool | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """torchtuples' route to raw outputs, with our inputs and each module's mode kept."""
+        numpy = wants_numpy(input, numpy)
+        batches = self._batches(
+            iter(input) if is_dataloader else input, batch_size, num_workers, **kwargs
+        )
+        device = "cpu" if numpy or to_cpu else self.device
+        with torch.set_grad_enabled(grads), evaluating(self.net.modules() if eval_ else []):
+            out = tt.tuplefy(
+                [tt.tuplefy(func(*batch)).to_device(device) for batch in batches]
+            ).cat()
+        return (out.to_numpy() if numpy else out).val_if_single()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Callbacks and metrics may hold someone's rows, or closures.
+        return {**self.__dict__, "callbacks": None, "metrics": self._setup_metrics()}

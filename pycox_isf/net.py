@@ -1,0 +1,147 @@
+"""The complete net: encoder, time code and head, on a grid."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .grid import Grid
+from .heads import MLPHead, TimeCode, apply_head
+from .loss import inverse_softplus
+
+WIDTH = 32
+
+
+class ISFNet(nn.Module):
+    """The hazard's logit `H(E(x) + PE(t))` at Simpson's nodes, as [n, 1, 2K + 1].
+
+    Arguments:
+        encoder: any module from the inputs to [n, width]. If it returns a tuple, the rest follows
+            the logits to the loss, and predictions use its `predict` method where it has one.
+        width: the encoder's output width.
+        head: any module from [m, width] to [m, 1]; by default `MLPHead(width)`.
+        time_code: by default `TimeCode()`.
+        gain: multiplies the encoder's output. Below 1, the net learns the shape in time before
+            it can overfit the covariates; the paper's is 1.
+
+    `ISF` gives the net its grid. Without a model, set `net.cuts = labtrans.cuts`.
+    """
+
+    code: Tensor
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        width: int = WIDTH,
+        head: nn.Module | None = None,
+        time_code: TimeCode | None = None,
+        gain: float = 0.25,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.width, self.gain = encoder, width, gain
+        self.head = MLPHead(width) if head is None else head
+        self.time_code = TimeCode() if time_code is None else time_code
+        self.bias = nn.Parameter(torch.zeros(1, 1))
+        self.register_buffer("code", torch.empty(0, width), persistent=False)
+        self._cuts = torch.empty(0, dtype=torch.float64)
+        for parameter in encoder.parameters():
+            if parameter.dtype == torch.float64:
+                self.double()
+            break
+
+    @classmethod
+    def paper(cls, in_features: int, dropout: float = 0.5) -> "ISFNet":
+        """The paper's net: E with 256, 512 and 256 units, H with 256, and Eq. 12 on positions."""
+        layers: list[nn.Module] = []
+        for inputs, units in pairwise([in_features, 256, 512, 256]):
+            layers += [nn.Linear(inputs, units), nn.LayerNorm(units), nn.GELU()]
+            layers.append(nn.Dropout(dropout))
+        head, time_code = MLPHead(256, norm=True), TimeCode(None, 10_000.0)
+        return cls(nn.Sequential(*layers), 256, head, time_code, gain=1.0)
+
+    @property
+    def cells(self) -> int:
+        return max(len(self._cuts) - 1, 0)
+
+    @property
+    def cuts(self) -> Any:
+        return self._cuts.numpy().copy() if self.cells else None
+
+    @cuts.setter
+    def cuts(self, cuts: Any) -> None:
+        grid, untrained = Grid(cuts), self.is_untrained()
+        if grid.cells != self.cells and not untrained:
+            raise ValueError(
+                f"This net was trained on {self.cells + 1} cuts, and cannot take {grid.cells + 1}. "
+                "Give `duration_index=labtrans.cuts` when building the model; for finer "
+                "predictions, use `times=` or `interpolate`."
+            )
+        self.set_extra_state(torch.tensor(grid.cuts))
+        if untrained:
+            nn.init.constant_(self.bias, self._neutral_bias())
+
+    # Extra state, unlike a buffer, stays float64 under `.float()` and loads at any length.
+    def get_extra_state(self) -> Tensor:
+        return self._cuts
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._cuts = state.to("cpu", torch.float64, copy=True)
+        if self.cells:
+            self.code = self._code(1)
+
+    def is_untrained(self) -> bool:
+        return bool((self.bias == self._neutral_bias()).all())
+
+    def start_at(self, rate: Tensor) -> None:
+        """Start from a constant hazard per cell."""
+        with torch.no_grad():
+            self.bias.copy_(inverse_softplus(rate).view(-1, 1))
+
+    def forward(self, *input: Any, window: Tensor | None = None) -> Any:
+        """`window` is that of `pair_logits`: the nodes that the caller will read."""
+        encoded, *rest = _encode(self.encoder, input)
+        logits = self._logits(encoded, self.code, window)
+        return (logits, *rest) if rest else logits
+
+    def predict(self, *input: Any, sub: int = 1) -> Tensor:
+        """The logits alone, at the nodes of a grid `sub` times finer."""
+        encoded = _encode(getattr(self.encoder, "predict", self.encoder), input)[0]
+        return self._logits(encoded, self.code if sub == 1 else self._code(sub), None)
+
+    def _neutral_bias(self) -> float:
+        return -math.log(self.cells or 1)  # About one expected event over the grid.
+
+    def _code(self, sub: int) -> Tensor:
+        positions = torch.arange(2 * self.cells * sub + 1, dtype=torch.float64) / (2 * sub)
+        return self.time_code(positions, self.cells, self.width).to(self.bias).contiguous()
+
+    def _logits(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
+        if not self.cells:
+            raise ValueError("The net has no grid. Pass `duration_index=labtrans.cuts` to ISF.")
+        if encoded.shape[1:] != (self.width,):
+            raise ValueError(
+                f"The encoder must return shape {[len(encoded), self.width]}, but returned "
+                f"{list(encoded.shape)}. End it in `labtrans.out_features` units, or pass "
+                f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
+            )
+        logits = apply_head(self.head, self.gain * encoded, code, window)
+        if logits.shape[1] != len(self.bias):
+            raise ValueError(
+                f"The head must return {len(self.bias)} values a row, not {logits.shape[1]}."
+            )
+        return logits + self.bias
+
+
+def _encode(encoder: Any, input: tuple[Any, ...]) -> tuple[Tensor, ...]:
+    try:
+        out = encoder(*input)
+    except RuntimeError as error:
+        # Only the encoder knows whether whole numbers are indices or measurements.
+        whole = [isinstance(x, Tensor) and not x.is_floating_point() for x in input]
+        if not any(whole) or "type" not in str(error):
+            raise
+        dtype = next(getattr(encoder, "__self__", encoder).parameters()).dtype
+        out = encoder(*(x.to(dtype) if cast else x for x, cast in zip(input, whole, strict=True)))
+    return tuple(out) if isinstance(out, tuple | list) else (out,)

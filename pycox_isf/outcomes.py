@@ -1,0 +1,122 @@
+"""What was observed: one record array for every kind of censoring.
+
+A row says that the subject was event-free at `entry`, and that the event fell in
+(`lower`, `upper`]. Equal bounds are an exact time, and an infinite `upper` is right censoring.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .checks import non_negative, numbers, refuse, same_length, warn
+
+
+def right_censored(durations: Any, events: Any, entry: Any = None) -> np.recarray:
+    """Outcomes from times and 0/1 event flags. `entry` is when observation began.
+
+    >>> right_censored([5, 8], [1, 0]).upper
+    array([ 5., inf])
+    """
+    durations, events = non_negative(durations, "durations"), numbers(events, "events")
+    same_length(durations=durations, events=events)
+    refuse(
+        (events != 0) & (events != 1),
+        "`events` is not 0 or 1",
+        "Code censoring as 0 and the event as 1 (for 1/2 coding, pass `events == 2`), "
+        "and drop rows where it is missing.",
+        events=events,
+    )
+    return _outcomes(durations, np.where(events == 1, durations, np.inf), entry)
+
+
+def interval_censored(lower: Any, upper: Any, entry: Any = None) -> np.recarray:
+    """Outcomes from bounds. Equal bounds are exact; an open bound is infinite or missing.
+
+    >>> interval_censored([None, 2, 3], [4, 2, None]).lower
+    array([0., 2., 3.])
+    """
+    lower, upper = numbers(lower, "lower"), numbers(upper, "upper")
+    same_length(lower=lower, upper=upper)
+    refuse(
+        np.isnan(lower) & np.isnan(upper),
+        "Both bounds are missing",
+        "Drop those rows: they say nothing about the event.",
+        lower=lower,
+        upper=upper,
+    )
+    lower = non_negative(np.where(np.isnan(lower) | np.isneginf(lower), 0, lower), "lower")
+    upper = np.where(np.isnan(upper), np.inf, upper)
+    refuse(
+        lower > upper,
+        "`lower` is above `upper`",
+        "Swap or correct the bounds; write an open bound as inf or leave it empty.",
+        lower=lower,
+        upper=upper,
+    )
+    return _outcomes(lower, upper, entry)
+
+
+def _outcomes(lower: np.ndarray, upper: np.ndarray, entry: Any) -> np.recarray:
+    if entry is None:
+        return records(entry=np.zeros_like(lower), lower=lower, upper=upper)
+    entry = non_negative(entry, "entry")
+    same_length(outcomes=lower, entry=entry)
+    exit_ = np.where(np.isinf(upper), lower, upper)
+    refuse(
+        exit_ < entry,
+        "The exit is before `entry`",
+        "Measure both from one origin (the exit is not the time since entry), or drop those rows.",
+        entry=entry,
+        exit=exit_,
+    )
+    if (idle := exit_ == entry).any():
+        warn(
+            f"{idle.sum()} rows have no time at risk, first row {idle.argmax()}: they leave as "
+            "they enter. They keep their place but, as in R, add nothing to the likelihood."
+        )
+    return records(entry=entry, lower=np.maximum(lower, entry), upper=np.where(idle, np.inf, upper))
+
+
+def records(**columns: np.ndarray) -> np.recarray:
+    dtype = [(name, column.dtype) for name, column in columns.items()]
+    return np.rec.fromarrays(list(columns.values()), dtype=dtype)
+
+
+def as_outcomes(y: Any, events: Any = None) -> np.recarray:
+    """Read our outcomes, scikit-survival's (event, time) array, or durations and events."""
+    names = getattr(getattr(y, "dtype", None), "names", None)
+    if names is None:
+        if events is not None:
+            return right_censored(y, events)
+        if isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]) == 1:
+            return right_censored(*y)
+    elif events is not None:
+        raise TypeError("These outcomes already hold the events. Pass weights as `weights=`.")
+    elif names[:3] == ("entry", "lower", "upper"):
+        return np.atleast_1d(y).view(np.recarray)
+    elif len(names) == 2 and y.dtype[0].kind == "b":
+        return right_censored(y[names[1]], y[names[0]])
+    raise TypeError(
+        "Outcomes must come from pycox_isf.right_censored or interval_censored, or be "
+        "scikit-survival's (event, time) array or a (durations, events) pair."
+    )
+
+
+def as_weights(weights: Any, rows: int) -> np.ndarray:
+    if weights is None:
+        return np.ones(rows)
+    weights = non_negative(weights, "weights")
+    same_length(outcomes=range(rows), weights=weights)
+    if not weights.any():
+        raise ValueError("All `weights` are 0. Give at least one row a positive weight.")
+    return weights
+
+
+def last_seen(y: np.recarray) -> np.ndarray:
+    """Each row's last finite bound."""
+    return np.where(np.isinf(y.upper), y.lower, y.upper)
+
+
+def typical_times(y: np.recarray) -> np.ndarray:
+    """One stand-in time a row, for laying grids: the middle of its finite bounds."""
+    return (y.lower + last_seen(y)) / 2

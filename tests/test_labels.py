@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pycox.models import LogisticHazard
+from sklearn.model_selection import train_test_split
+from sksurv.util import Surv
+
+from pycox_isf import ISFLoss, LabTransISF, interval_censored, right_censored
+
+
+@pytest.mark.parametrize("arguments", [(20,), (12, "quantiles"), (7, "equidistant", 1e-3)])
+def test_cuts_are_pycoxs(data, arguments):
+    expected = LogisticHazard.label_transform(*arguments).fit(*data[1:]).cuts
+    np.testing.assert_allclose(LabTransISF(*arguments).fit(*data[1:]).cuts, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("epsilon", [0.1, 0.3, 1 / 12])
+def test_a_time_on_a_cut_belongs_to_the_cell_that_ends_there(epsilon, dtype):
+    steps = np.arange(1, 3000)
+    labtrans = LabTransISF(epsilon=epsilon)
+    bounds, _ = labtrans.fit_transform((steps * epsilon).astype(dtype), steps > 0)
+    np.testing.assert_array_equal(bounds[:, 2], steps)
+    assert len(labtrans.cuts) == 3000
+
+
+def test_zero_falls_in_the_first_cell_and_censoring_is_exact():
+    bounds, events = LabTransISF([0, 2, 4]).transform([0, 3, 3], [1, 1, 0])
+    assert bounds.tolist() == [[0, 0, 1], [0, 1, 2], [0, 1.5, 1.5]]
+    assert events.tolist() == [1, 1, 0]
+
+
+def test_late_events_are_censored_at_the_last_cut_and_counted():
+    with pytest.warns(UserWarning, match="2 events fall after the last cut") as caught:
+        bounds, events = LabTransISF([0, 2, 4]).transform([4, 5, 6, 7], [1, 1, 1, 0])
+    assert caught[0].filename == __file__
+    assert events.tolist() == [1, 0, 0, 0]
+    assert (bounds[1:, 1] == 2).all()
+
+
+def test_events_become_densities_only_where_entries_fall_inside_cells():
+    on_cuts = LabTransISF([0, 2, 4]).fit_transform(right_censored([3, 1], [1, 1], [2, 0]))
+    assert on_cuts[0].tolist() == [[1, 1, 2], [0, 0, 1]]
+    labtrans = LabTransISF([0, 2, 4]).fit(right_censored([3, 1], [1, 1], [2.5, 0]))
+    assert labtrans.transform([1], [1])[0].tolist() == [[0, 0.5, 0.5]]
+
+
+def test_default_grid_follows_whole_months_and_late_origins():
+    months = np.random.default_rng(0).geometric(0.1, 5000).clip(max=12)
+    assert LabTransISF().fit(months, months < 12).cuts.tolist() == list(range(13))
+    ages = right_censored(70 + np.arange(1, 200) / 10, np.ones(199), np.full(199, 65.5))
+    assert LabTransISF().fit(ages).cuts[0] == 65.5
+    assert LabTransISF(epsilon=2).fit(ages).cuts[0] == 64
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_default_grid_does_not_depend_on_the_unit(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(2, 400))
+    durations, events = np.ceil(rng.lognormal(3, rng.uniform(0.1, 2), n)), rng.random(n) < 0.6
+    days, years = (LabTransISF().fit(durations / unit, events).cuts for unit in (1, 365.25))
+    np.testing.assert_allclose(days, years * 365.25)
+
+
+@pytest.mark.parametrize("grid", [(), (9, "quantiles"), (9,)])
+def test_weights_are_repeated_rows(data, grid):
+    y, weights = right_censored(*data[1:]), np.random.default_rng(0).integers(0, 4, 300)
+    y, weights = y[y.lower < 12], weights[y.lower < 12]
+    weights[y.lower.argmax()] = 1
+    weighted, repeated = LabTransISF(*grid), LabTransISF(*grid)
+    targets = weighted.fit_transform(y, weights=weights), repeated.fit_transform(y.repeat(weights))
+    np.testing.assert_allclose(weighted.cuts, repeated.cuts)
+    logits = torch.randn(1, 1, 2 * len(weighted.cuts) - 1)
+    losses = [ISFLoss()(logits.expand(len(t[0]), 1, -1), *map(torch.tensor, t)) for t in targets]
+    torch.testing.assert_close(*losses)
+
+
+def test_labels_as_users_hold_them(data):
+    _, durations, events = data
+    expected = LabTransISF().fit_transform(durations, events)
+    index = np.arange(300)[::-1] + 7
+    for y in [
+        (durations.tolist(), events.astype(bool).tolist()),
+        (pd.Series(durations, index), pd.Series(events, index, "Int64")),
+        (pd.Series(durations, dtype="Float64"), pd.Series(events, dtype="boolean")),
+        (torch.tensor(durations), torch.tensor(events)),
+        (durations[:, None], pd.DataFrame(events)),
+        (Surv.from_arrays(events, durations),),
+        (interval_censored(durations, np.where(events, durations, np.nan)),),
+    ]:
+        np.testing.assert_equal(LabTransISF().fit_transform(*y), expected)
+
+
+def test_scikit_learn_splits_outcomes():
+    y = interval_censored([None, -np.inf, 2, 3], [4, 5, 2, None])
+    train, test = train_test_split(y, test_size=2, shuffle=False)
+    assert train.tolist() == [(0, 0, 4), (0, 0, 5)]
+    assert test.tolist() == [(0, 2, 2), (0, 3, np.inf)]
+
+
+def test_rows_with_no_time_at_risk_are_counted_and_add_nothing():
+    with pytest.warns(UserWarning, match="1 rows have no time at risk, first row 1"):
+        y = right_censored([5, 3], [1, 1], entry=[1, 3])
+    bounds, events = LabTransISF().fit_transform(y)
+    assert events[1] == 0
+    assert len(set(bounds[1])) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: right_censored([1, 2], [1, 2]), r"row 1 \(events=2.0\).*events == 2"),
+        (lambda: right_censored([1, 2], [np.nan, 1]), "not 0 or 1.*row 0"),
+        (lambda: right_censored([1, 2], pd.array([True, None])), "not 0 or 1.*row 1"),
+        (lambda: right_censored([1, -2], [1, 1]), "negative.*row 1.*drop"),
+        (lambda: right_censored([1, np.nan], [1, 1]), "missing.*row 1"),
+        (lambda: right_censored([1, 2], [1]), "`durations` has 2, `events` has 1"),
+        (lambda: right_censored([1, 2], ["dead", "alive"]), "must hold numbers"),
+        (lambda: right_censored(pd.to_timedelta([1], "D"), [1]), "time spans"),
+        (lambda: right_censored([1, 2], [1, 1], [0, 3]), "before `entry`.*row 1"),
+        (lambda: interval_censored([1, 3], [2, 2]), "above `upper`.*row 1.*Swap"),
+        (lambda: interval_censored([None], [None]), "Both bounds"),
+        (lambda: LabTransISF(epsilon=1).fit([1e9], [1]), "limit is 50,000.*epsilon=2e"),
+        (lambda: LabTransISF(10**9), "limit is 50,000"),
+        (lambda: LabTransISF(0.5), "use epsilon="),
+        (lambda: LabTransISF(epsilon=0), "positive"),
+        (lambda: LabTransISF(5, epsilon=1), "not both"),
+        (lambda: LabTransISF([0, 2, 2]), "strictly rising"),
+        (lambda: LabTransISF([2, 4]).fit([1, 3], [1, 1]), "Start the cuts at 0"),
+        (lambda: LabTransISF().fit([0, 0], [1, 0]), "holds no time"),
+        (lambda: LabTransISF().fit([1], [1], weights=[-1]), "`weights` is negative"),
+        (lambda: LabTransISF().transform([1], [1]), "Call `fit`"),
+    ],
+)
+def test_bad_labels(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()

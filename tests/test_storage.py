@@ -1,0 +1,108 @@
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchtuples as tt
+from torch import nn
+
+from pycox_isf import ISF, ISFNet, storage
+
+from .helpers import ROOT, build, mlp
+
+
+class Own(nn.Linear):
+    pass
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        lambda: mlp(3, dropout=[0.1, 0], activation=nn.ELU, output_activation=nn.Tanh()),
+        lambda: mlp(np.int64(3), batch_norm=False, output_bias=False).double(),
+        lambda: ISFNet.paper(3),
+    ],
+)
+def test_known_nets_need_nothing(data, net):
+    model, target = build(3, data[1:], net=net())
+    model.fit(data[0], target, verbose=False)
+    model.save("model")
+    random_state = torch.get_rng_state()
+    loaded = ISF.load("model", device="cpu")
+    assert torch.get_rng_state().equal(random_state)
+    assert repr(loaded.net) == repr(model.net)
+    assert loaded.predict_surv_df(data[0]).equals(model.predict_surv_df(data[0]))
+
+
+def test_a_custom_encoder_is_passed_in(data):
+    model, _ = build(3, data[1:], net=ISFNet(Own(3, 5), 5))
+    model.save("model")
+    with pytest.raises(ValueError, match="your own Own.*`net=`"):
+        ISF.load("model")
+    with pytest.raises(ValueError, match="not built like"):
+        ISF.load("model", Own(4, 5))
+    loaded = ISF.load("model", Own(3, 5), device="cpu")
+    assert loaded.predict_surv_df(data[0]).equals(model.predict_surv_df(data[0]))
+
+
+def test_format_1_opens_for_ever():
+    model = ISF.load(ROOT / "tests/saved/isf-1.pt")
+    expected = np.loadtxt(ROOT / "tests/saved/isf-1.txt")
+    np.testing.assert_allclose(model.predict_surv(np.eye(3), times=[1, 5, 9]), expected, atol=1e-5)
+    assert model.feature_names == ["a", "b", "c"]
+
+
+def test_a_failed_save_leaves_the_earlier_file(model, monkeypatch):
+    def full_disk(_, file):
+        file.write(b"half")
+        raise OSError("full")
+
+    model.save("model")
+    before = Path("model").read_bytes()
+    monkeypatch.setattr(torch, "save", full_disk)
+    with pytest.raises(OSError, match="full"):
+        model.save("model")
+    assert os.listdir() == ["model"]
+    assert Path("model").read_bytes() == before
+
+
+def test_bad_files(model, monkeypatch):
+    model.save("good")
+    whole = Path("good").read_bytes()
+    weights = model.net.head.first.weight.detach().numpy().tobytes()
+    Path("truncated").write_bytes(whole[: len(whole) // 2])
+    Path("damaged").write_bytes(whole.replace(weights, weights[::-1]))
+    Path("pickle").write_bytes(pickle.dumps(Payload()))
+    torch.save(Payload(), "code")
+    model.save_model_weights("weights")
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "VERSION", 99)
+        model.save("newer")
+    messages = {"pickle": "not written by", "code": "not written by", "weights": "Bare weights"}
+    for name in "truncated", "damaged", "newer", *messages:
+        with pytest.raises(ValueError, match=messages.get(name, f"{name}.*{name}")):
+            ISF.load(name)
+    with pytest.raises(pickle.UnpicklingError):
+        model.load_net("code")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("kind", ["net", "model_weights"])
+@pytest.mark.parametrize("plain_optimizer", [False, True])
+def test_pycoxs_round_trips_keep_the_grid_and_train_on(model, data, kind, plain_optimizer):
+    getattr(model, f"save_{kind}")("file")
+    net = mlp(3)
+    other = ISF(net, torch.optim.Adam(net.parameters()) if plain_optimizer else tt.optim.Adam())
+    other.set_device("cpu")
+    getattr(other, f"load_{kind}")("file")
+    assert other.predict_surv_df(data[0]).equals(model.predict_surv_df(data[0]))
+    other.fit(data[0], build(3, data[1:])[1], verbose=False)
+    pairs = zip(other.net.parameters(), model.net.parameters(), strict=True)
+    assert all((a != b).any() for a, b in pairs)
