@@ -71,7 +71,8 @@ def _onto_recorded(cuts: np.ndarray, recorded: np.ndarray) -> np.ndarray:
     gaps = np.diff(recorded)
     # Uneven thresholds: on an exact half, rounding would pick a side by the unit of time.
     nearest = recorded[np.searchsorted(recorded[:-1] + 0.4987 * gaps, cuts)]
-    return np.where(np.abs(nearest - cuts) < 0.7713 * np.median(gaps), nearest, cuts)
+    resolution = np.quantile(gaps, 0.1)  # Next to nothing where time is continuous.
+    return np.where(np.abs(nearest - cuts) < 0.7713 * resolution, nearest, cuts)
 
 
 def _between(inner: np.ndarray, origin: float, end: float) -> np.ndarray:
