@@ -1,5 +1,6 @@
 """The Implicit Survival Function (ISF) for pycox and torchtuples."""
 
+from .evaluation import EvalSurv
 from .heads import MLPHead, TimeCode
 from .labels import LabTransISF
 from .loss import ISFLoss
@@ -11,6 +12,7 @@ from .repairs import restore_simps as _restore_simps
 __version__ = "0.1.0"
 __all__ = [
     "ISF",
+    "EvalSurv",
     "ISFLoss",
     "ISFNet",
     "LabTransISF",

@@ -102,7 +102,7 @@ def as_batch(data: Any, dtype: torch.dtype, device: torch.device) -> TupleTree:
 
 
 def row_count(tree: Any) -> int:
-    while isinstance(tree, tuple | list):
+    while isinstance(tree, tuple) or (isinstance(tree, list) and _holds_inputs(tree)):
         tree = tree[0]
     return len(tree)
 
@@ -115,6 +115,13 @@ def take(tree: Any, rows: slice | Tensor) -> Any:
     if isinstance(tree, Tensor):
         return tree.index_select(0, rows.to(tree.device))
     return tree[rows.numpy()]
+
+
+def rows_of(data: Any, rows: Any) -> Any:
+    """Some rows of an array, frame or tuple of them, by position and in the same form."""
+    if isinstance(data, tuple):
+        return tuple(rows_of(item, rows) for item in data)
+    return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
 
 
 def split(tree: Any, size: int) -> Iterator[Any]:

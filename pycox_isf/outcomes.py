@@ -102,6 +102,19 @@ def as_outcomes(y: Any, events: Any = None) -> np.recarray:
     )
 
 
+def durations_and_events(y: Any, events: Any = None, *, user: str) -> tuple[np.ndarray, np.ndarray]:
+    """Plain right-censored columns, for a `user` that would silently misread anything else."""
+    y = as_outcomes(y, events)
+    remedy = f"{user} assumes right censoring alone. Score such data by `log_likelihood`."
+    refuse(last_seen(y) > y.lower, "The event lies in an interval", remedy, upper=y.upper)
+    refuse(y.entry > 0, "Entry is delayed", remedy, entry=y.entry)
+    return np.array(y.lower), np.isfinite(y.upper).astype(np.int64)
+
+
+def as_sksurv(durations: np.ndarray, events: np.ndarray) -> np.ndarray:
+    return np.asarray(records(event=events == 1, time=durations))
+
+
 def as_weights(weights: Any, rows: int) -> np.ndarray:
     if weights is None:
         return np.ones(rows)

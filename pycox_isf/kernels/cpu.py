@@ -11,6 +11,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
+from ..compiled import jit
 from .reference import NORM_EPS, differentiable_gradients
 
 f32 = np.float32
@@ -18,20 +19,6 @@ Array = np.ndarray
 
 EDGE = f32(4.9)  # Beyond it GELU is ReLU to 3e-6.
 PARALLEL_FROM = 100_000  # Elements; below this, waking a thread costs more than it saves.
-
-
-def _jit(parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
-    # Not the whole of fastmath: NaN must reach the loss.
-    flags = {"reassoc", "contract", "arcp", "nsz"}
-    options: Any = {"parallel": parallel, "nogil": True, "fastmath": flags, "error_model": "numpy"}
-
-    def decorate(function: Callable[..., Any]) -> Any:
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # No folder is writable, so each process compiles.
-            return numba.njit(**options)(function)
-
-    return decorate
 
 
 def _odd_part(function: Callable[[Array], Array], degree: int) -> tuple[np.float32, ...]:
@@ -59,7 +46,7 @@ def _sigmoidal(z: np.float32, coefficients: tuple[np.float32, ...]) -> np.float3
     return f32(0.5) + z * total
 
 
-@_jit()
+@jit()
 def _inverse_deviation(a: Array, b: Array, i: int, k: int) -> np.float32:
     squares = f32(0)
     for j in range(a.shape[1]):
@@ -67,7 +54,7 @@ def _inverse_deviation(a: Array, b: Array, i: int, k: int) -> np.float32:
     return f32(1) / np.sqrt(squares / f32(a.shape[1]) + f32(NORM_EPS))
 
 
-@_jit()
+@jit()
 def _share(window: Array, part: int, parts: int) -> tuple[int, int]:
     """A run of rows with an equal share of the work; interleaved rows would share cache lines."""
     done, start, stop, total = 0, 0, 0, 1
@@ -81,7 +68,7 @@ def _share(window: Array, part: int, parts: int) -> tuple[int, int]:
     return start, stop
 
 
-@_jit()
+@jit()
 def _forward(
     part: int, parts: int, a: Array, b: Array, w: Array, norm: Array, window: Array, out: Array
 ) -> None:
@@ -108,7 +95,7 @@ def _forward(
                 out[i, k] = total
 
 
-@_jit()
+@jit()
 def _backward(
     part: int,
     parts: int,
@@ -161,7 +148,7 @@ def _backward(
                     db[k, j] += dpair
 
 
-@_jit(parallel=True)
+@jit(parallel=True)
 def _forward_parts(
     parts: int, a: Array, b: Array, w: Array, norm: Array, window: Array, out: Array
 ) -> None:
@@ -169,7 +156,7 @@ def _forward_parts(
         _forward(np.int64(part), parts, a, b, w, norm, window, out)
 
 
-@_jit(parallel=True)
+@jit(parallel=True)
 def _backward_parts(
     parts: int,
     a: Array,
