@@ -33,6 +33,32 @@ class StopOnDivergence(tt.callbacks.Callback):
         )
 
 
+class KeepBest(tt.callbacks.Callback):
+    """Stop after `patience` epochs with no better validation loss, and restore the best weights.
+
+    Unlike torchtuples' EarlyStopping, it writes no file.
+    """
+
+    def __init__(self, patience: int = 10) -> None:
+        self.patience = patience
+
+    def on_fit_start(self) -> None:
+        self.best, self.waited = np.inf, 0
+        self.weights: dict[str, Tensor] | None = None
+
+    def on_epoch_end(self) -> bool:
+        loss = self.model.val_metrics.scores["loss"]["score"][-1]
+        self.waited += 1
+        if loss < self.best:
+            self.best, self.waited = loss, 0
+            self.weights = {name: w.clone() for name, w in self.model.net.state_dict().items()}
+        return self.waited >= self.patience
+
+    def on_fit_end(self) -> None:
+        if self.weights is not None:
+            self.model.net.load_state_dict(self.weights)
+
+
 def restart(watchers: list[Any], has_validation: bool) -> None:
     """Make early stopping forget earlier fits."""
     for watcher in watchers:

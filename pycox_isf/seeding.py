@@ -1,0 +1,26 @@
+"""Reproducible runs of code that draws from the global generators."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+_turn = threading.RLock()  # The generators are shared, so threads take turns.
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch and numpy, then give both their states back."""
+    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with _turn, torch.random.fork_rng(devices):
+        state = np.random.get_state()  # noqa: NPY002
+        np.random.seed(seed)  # noqa: NPY002
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            torch.cuda.manual_seed_all(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(state)  # noqa: NPY002
