@@ -15,7 +15,10 @@ if __name__ == "__main__":
     stick, tables = yardstick(), {}
     for name in stick.NAMES:
         x, durations, events = stick.load(name)
-        models, folds = sys.argv[1:] or peers.FACTORIES.keys(), list(stick.folds(len(x)))
+        models, folds = (
+            sys.argv[1:] or ["ISFEstimator", *peers.FACTORIES],
+            list(stick.folds(len(x))),
+        )
         results = study.compare(
             models, x, (durations, events), folds=folds, n_jobs=-1, verbose=False
         )

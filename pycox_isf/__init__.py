@@ -1,9 +1,13 @@
 """The Implicit Survival Function (ISF) for pycox and torchtuples."""
 
+from .callbacks import AverageWeights, KeepBest
+from .encoders import TabularEncoder
+from .estimator import ISFEstimator
 from .evaluation import EvalSurv
 from .heads import MLPHead, TimeCode
 from .labels import LabTransISF
 from .loss import ISFLoss
+from .marginal import marginal_baseline
 from .model import ISF
 from .net import ISFNet
 from .outcomes import interval_censored, right_censored
@@ -12,13 +16,18 @@ from .repairs import restore_simps as _restore_simps
 __version__ = "0.1.0"
 __all__ = [
     "ISF",
+    "AverageWeights",
     "EvalSurv",
+    "ISFEstimator",
     "ISFLoss",
     "ISFNet",
+    "KeepBest",
     "LabTransISF",
     "MLPHead",
+    "TabularEncoder",
     "TimeCode",
     "interval_censored",
+    "marginal_baseline",
     "right_censored",
 ]
 

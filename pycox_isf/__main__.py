@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 from sksurv.datasets import load_gbsg2
 
-from . import ISF
+from . import ISF, ISFEstimator
 
 
 def load(name: str) -> pd.DataFrame:
@@ -56,6 +56,11 @@ def main(argv: list[str] | None = None) -> None:
     models = {
         "LogisticHazard": lambda: curves(LogisticHazard, train, test),
         "ISF": lambda: curves(ISF, train, test),
+        "ISFEstimator": lambda: (
+            ISFEstimator(random_state=0)
+            .fit(train.iloc[:, :-2], (train.duration, train.event))
+            .predict_surv_df(test)
+        ),
     }
     figure = Figure((11, 4), layout="constrained")
     left, right = figure.subplots(1, 2)

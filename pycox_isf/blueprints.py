@@ -4,9 +4,11 @@ import inspect
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 from torchtuples.practical import MLPVanilla
 
+from .encoders import Projection, TabularEncoder
+from .ensemble import Ensemble
 from .heads import MLPHead, TimeCode
 from .net import ISFNet
 
@@ -16,7 +18,7 @@ CUSTOM = "custom"
 KNOWN: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(ISFNet, MLPHead, TimeCode),
+        *(ISFNet, MLPHead, TimeCode, Ensemble, TabularEncoder, Projection),
         *(nn.Linear, nn.LayerNorm, nn.BatchNorm1d, nn.Dropout, nn.Identity, nn.Flatten),
         *(nn.ReLU, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.GELU, nn.SiLU, nn.Mish),
         *(nn.Tanh, nn.Sigmoid, nn.Softplus),
@@ -28,6 +30,8 @@ def describe(value: Any) -> Any:
     """Plain data from which `build` makes a module of the same structure."""
     if isinstance(value, nn.ModuleList):
         return [describe(module) for module in value]
+    if isinstance(value, Tensor):
+        return value.detach().cpu()
     if not isinstance(value, nn.Module):
         return value.item() if isinstance(value, np.generic) else value
     kind = type(value)

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from .inputs import match_columns
 
 MAX_LEVELS = 100
-CLIP = 3.0
+CLIP = 10.0  # Standard deviations.
 DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
 
 
@@ -52,15 +52,7 @@ class Columns:
         return sum(not number["binary"] for number in self.state["numbers"].values())
 
     def transform(self, X: Any) -> np.ndarray:
-        names = self.state["names"]
-        table = as_table(X)
-        if not hasattr(X, "columns"):
-            if table.shape[1] != len(names):
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but the model was fitted with {len(names)}."
-                )
-            table.columns = names
-        table = match_columns(table, names)
+        table = as_table(X, self.state["names"])
         scaled: list[np.ndarray] = []
         flags: list[np.ndarray] = []
         for name, number in self.state["numbers"].items():
@@ -79,13 +71,19 @@ class Columns:
         return np.ascontiguousarray((matrix - mean) / scale, np.float32)
 
 
-def as_table(X: Any) -> pd.DataFrame:
+def as_table(X: Any, names: list[str] | None = None) -> pd.DataFrame:
+    """X as a frame with text labels, and with just the columns `names`, if these are given."""
     if not isinstance(X, pd.DataFrame):
         if hasattr(X, "to_pandas"):
             X = X.to_pandas()
         elif np.ndim(X) != 2 or hasattr(X, "toarray"):
             raise ValueError("X must be a dense table, with a row per subject and named columns.")
-    return pd.DataFrame(X).infer_objects().rename(columns=str)
+    table = pd.DataFrame(X).infer_objects().rename(columns=str)
+    if names is None or isinstance(X, pd.DataFrame):
+        return match_columns(table, names)
+    if table.shape[1] != len(names):
+        raise ValueError(f"X has {table.shape[1]} features, but training had {len(names)}.")
+    return table.set_axis(names, axis=1)
 
 
 def _is_numeric(column: pd.Series, name: str) -> bool:

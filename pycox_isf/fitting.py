@@ -11,7 +11,8 @@ from pycox.models.base import SurvBase
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from . import checks, training
+from . import checks, optimizers
+from .callbacks import StopOnDivergence, Watcher, restart
 from .inputs import (
     TreeLoader,
     as_batch,
@@ -23,6 +24,7 @@ from .inputs import (
     split,
 )
 from .loss import ISFLoss, check_layout, is_target, nodes_read
+from .marginal import marginal_rate
 from .modes import evaluating
 
 SCORED_VALUES = 2**22  # Logits held at once when scoring.
@@ -90,11 +92,11 @@ class Fitting(SurvBase):
         if not hasattr(callbacks, "items"):
             callbacks = tt.callbacks.CallbackHandler(list(callbacks or []))
         named = dict(callbacks.items())
-        watchers = [c for c in named.values() if isinstance(c, training.Watcher)]
-        training.restart(watchers, val_dataloader is not None)
+        watchers = [c for c in named.values() if isinstance(c, Watcher)]
+        restart(watchers, val_dataloader is not None)
         searching = any(isinstance(c, tt.callbacks.LRFinder) for c in named.values())
-        named["divergence"] = training.StopOnDivergence(quietly=searching)
-        training.fuse(self.optimizer)
+        named["divergence"] = StopOnDivergence(quietly=searching)
+        optimizers.fuse(self.optimizer)
         if not self.net.training:
             self.net.train()
         try:
@@ -180,7 +182,7 @@ class Fitting(SurvBase):
         self, lr_min: float, lr_max: float, lr_range: Any, n_steps: int, tolerance: float, _: Any
     ) -> Iterator[Any]:
         finder = tt.callbacks.LRFinder(*lr_range, n_steps, tolerance)
-        with training.trial(self):
+        with optimizers.trial(self):
             self.optimizer.drop_scheduler()
             yield finder
         best = float(finder.get_best_lr(lr_min, lr_max))
@@ -198,7 +200,7 @@ class Fitting(SurvBase):
         if self.net.is_untrained() and len(target) > 1 and is_target(*target[:2]):
             weighted = len(target) > 2 and type(self.loss) is ISFLoss
             parts = [part.float() for part in target[: 2 + weighted]]
-            self.net.start_at(training.marginal_rate(*parts))
+            self.net.start_at(marginal_rate(*parts))
 
     def _checked(self, bounds: Tensor, *rest: Tensor) -> Tensor:
         check_layout(bounds, rest[0] if rest else bounds)

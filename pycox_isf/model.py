@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 import torchtuples as tt
-from torch import Tensor, nn
+from torch import nn
 
-from . import checks, storage, training
-from .curves import Curves
+from . import checks, optimizers, storage
 from .fitting import Fitting
 from .inputs import as_batch, match_columns
-from .labels import LabTransISF, locate
-from .loss import ISFLoss, log_likelihood
+from .labels import LabTransISF
+from .loss import ISFLoss
 from .modes import evaluating
 from .net import ISFNet
-from .outcomes import as_outcomes
 from .predictions import Interpolation, Predictions, wants_numpy
-from .survival_module import SurvivalModule
 
 Path = str | os.PathLike[str]
 
@@ -45,6 +42,7 @@ class ISF(Predictions, Fitting):
     """
 
     label_transform = LabTransISF
+    net: ISFNet
 
     def __init__(
         self,
@@ -61,7 +59,7 @@ class ISF(Predictions, Fitting):
             complete.cuts = duration_index
         super().__init__(complete, ISFLoss() if loss is None else loss, optimizer, device)
         if complete is not net:
-            training.adopt(self.optimizer, [complete.bias, *complete.head.parameters()])
+            optimizers.adopt(self.optimizer, [complete.bias, *complete.head.parameters()])
 
     @property
     def duration_index(self) -> Any:
@@ -84,26 +82,6 @@ class ISF(Predictions, Fitting):
             raise ValueError("The cuts are part of the model. Set `model.duration_index` first.")
         return Interpolation(self, sub)
 
-    def log_likelihood(
-        self, input: Any, y: Any, *, batch_size: int = 8224, numpy: bool | None = None
-    ) -> Any:
-        """Each subject's log-likelihood; an exact time counts by its density per unit of time."""
-        y, grid = as_outcomes(y), self._grid
-        bounds, events = locate(y, grid)
-        exact = (events > 0) & (y.lower == y.upper)
-        log_widths = exact * np.log(grid.widths[grid.cell(grid.snap(y.lower))])
-
-        def terms(curves: Curves, rows: np.ndarray) -> Tensor:
-            table = torch.tensor(rows, device=curves.logits.device)
-            return log_likelihood(curves.logits.double(), table[:, :3], table[:, 3]) - table[:, 4]
-
-        table = np.column_stack([bounds, events, log_widths])
-        return self._read(terms, input, batch_size, numpy, per_subject=table)
-
-    def survival_module(self, times: Any = None) -> SurvivalModule:
-        """A differentiable module from inputs to survival at `times`."""
-        return SurvivalModule(self.net, self._times(times))
-
     def save(self, path: Path) -> None:
         """Write the configuration, grid and weights to one file, atomically."""
         storage.write(path, "ISF", self._contents())
@@ -121,7 +99,7 @@ class ISF(Predictions, Fitting):
     def load_net(self, path: Path, **kwargs: Any) -> nn.Module:
         """Replace the net with one from `save_net`, and point the optimiser at it."""
         self.net = storage.load_pickled(path, **kwargs).to(self.device)
-        self.optimizer = training.renewed(self.optimizer, self.net)
+        self.optimizer = optimizers.renewed(self.optimizer, self.net)
         return self.net
 
     def load_model_weights(self, path: Path, **kwargs: Any) -> None:

@@ -25,11 +25,14 @@ class ISFNet(nn.Module):
         time_code: by default `TimeCode()`.
         gain: multiplies the encoder's output. Below 1, the net learns the shape in time before
             it can overfit the covariates; the paper's is 1.
+        baseline: fixed offsets to the logits, from `marginal_baseline`, so that the net need only
+            scale the marginal hazard.
 
     `ISF` gives the net its grid. Without a model, set `net.cuts = labtrans.cuts`.
     """
 
     code: Tensor
+    baseline: Tensor | None
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class ISFNet(nn.Module):
         head: nn.Module | None = None,
         time_code: TimeCode | None = None,
         gain: float = 0.25,
+        baseline: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.encoder, self.width, self.gain = encoder, width, gain
@@ -45,6 +49,7 @@ class ISFNet(nn.Module):
         self.time_code = TimeCode() if time_code is None else time_code
         self.bias = nn.Parameter(torch.zeros(1, 1))
         self.register_buffer("code", torch.empty(0, width), persistent=False)
+        self.register_buffer("baseline", None if baseline is None else baseline.clone())
         self._cuts = torch.empty(0, dtype=torch.float64)
         for parameter in encoder.parameters():
             if parameter.dtype == torch.float64:
@@ -78,6 +83,8 @@ class ISFNet(nn.Module):
                 "Give `duration_index=labtrans.cuts` when building the model; for finer "
                 "predictions, use `times=` or `interpolate`."
             )
+        if self.baseline is not None and self.baseline.shape[-1] != 2 * grid.cells + 1:
+            raise ValueError("`baseline` was made on another grid. Use the same cuts for both.")
         self.set_extra_state(torch.tensor(grid.cuts))
         if untrained:
             nn.init.constant_(self.bias, self._neutral_bias())
@@ -131,7 +138,12 @@ class ISFNet(nn.Module):
             raise ValueError(
                 f"The head must return {len(self.bias)} values a row, not {logits.shape[1]}."
             )
-        return logits + self.bias
+        if self.baseline is None:
+            return logits + self.bias
+        offsets = self.baseline[None]
+        if offsets.shape[-1] != len(code):
+            offsets = nn.functional.interpolate(offsets, len(code), None, "linear", True)
+        return logits + (self.bias + offsets)
 
 
 def _encode(encoder: Any, input: tuple[Any, ...]) -> tuple[Tensor, ...]:

@@ -13,10 +13,10 @@ from pycox.models.cox_time import MLPVanillaCoxTime
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
+from .callbacks import KeepBest
 from .evaluation import EvalSurv, interpolate
 from .model import ISF
 from .outcomes import as_sksurv
-from .training import KeepBest
 
 Array = np.ndarray
 

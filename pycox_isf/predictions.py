@@ -1,7 +1,7 @@
 """The prediction methods that `ISF` and its interpolation share."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,11 @@ from . import checks
 from .curves import Curves
 from .grid import Grid
 from .inputs import row_count, split
+from .labels import locate
+from .loss import log_likelihood
 from .modes import evaluating
+from .outcomes import as_outcomes
+from .survival_module import SurvivalModule
 
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
 
@@ -24,8 +28,12 @@ class Predictions:
     up to which survival is known; answers stay on the original time scale.
     """
 
-    net: Any
     _sub = 1
+
+    if TYPE_CHECKING:
+
+        @property
+        def net(self) -> Any: ...
 
     @property
     def _grid(self) -> Grid:
@@ -186,6 +194,26 @@ class Predictions:
             columns=n,
         )
 
+    def log_likelihood(
+        self, input: Any, y: Any, *, batch_size: int = 8224, numpy: bool | None = None
+    ) -> Any:
+        """Each subject's log-likelihood; an exact time counts by its density per unit of time."""
+        y, grid = as_outcomes(y), self._grid
+        bounds, events = locate(y, grid)
+        exact = (events > 0) & (y.lower == y.upper)
+        log_widths = exact * np.log(grid.widths[grid.cell(grid.snap(y.lower))])
+
+        def terms(curves: Curves, rows: np.ndarray) -> Tensor:
+            table = torch.tensor(rows, device=curves.logits.device)
+            return log_likelihood(curves.logits.double(), table[:, :3], table[:, 3]) - table[:, 4]
+
+        table = np.column_stack([bounds, events, log_widths])
+        return self._read(terms, input, batch_size, numpy, per_subject=table)
+
+    def survival_module(self, times: Any = None) -> SurvivalModule:
+        """A differentiable module from inputs to survival at `times`."""
+        return SurvivalModule(self.net, self._times(times))
+
     def risk_function(self, horizon: float) -> Callable[[Any], np.ndarray]:
         """A plain function from rows to the probability of the event by `horizon`, as for SHAP."""
 
@@ -197,6 +225,9 @@ class Predictions:
 
     def _batches(self, input: Any, batch_size: int, num_workers: int) -> Iterator[Any]:
         raise NotImplementedError
+
+    def _logits(self, *input: Any) -> Tensor:
+        return self.net.predict(*input)
 
     def _times(self, times: Any, name: str = "times") -> np.ndarray:
         if times is None:
@@ -242,7 +273,7 @@ class Predictions:
             for batch in self._batches(input, batch_size, num_workers):
                 for chunk in split(batch, size):
                     rows = slice(done, done := done + row_count(chunk))
-                    logits = self.net.predict(*chunk, sub=self._sub)
+                    logits = self._logits(*chunk)
                     part = answer(Curves(_finite(logits), grid, self._sub), _of(per_subject, rows))
                     parts.append(part.cpu() if numpy or to_cpu else part)
         if per_subject is not None and per_subject.ndim:
@@ -263,6 +294,9 @@ class Interpolation(Predictions):
 
     def _batches(self, input: Any, batch_size: int, num_workers: int) -> Iterator[Any]:
         return self.model._batches(input, batch_size, num_workers)
+
+    def _logits(self, *input: Any) -> Tensor:
+        return self.net.predict(*input, sub=self._sub)
 
 
 def wants_numpy(input: Any, numpy: bool | None) -> bool:

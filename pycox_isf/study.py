@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from . import checks, peers
 from .columns import Columns, as_table
+from .estimator import ISFEstimator
 from .inputs import rows_of
 from .outcomes import as_sksurv, durations_and_events
 from .seeding import seeded
@@ -35,12 +36,12 @@ def compare(
     """Fit and score every model on the same folds; return a row per model and fold.
 
     Arguments:
-        models: a list, or a dict from labels to models. A model is a name ("ISF",
-            "LogisticHazard", "PCHazard", "MTLR", "DeepHit", "DeepSurv", "CoxTime", "Cox", "RSF"),
-            an unfitted scikit-survival-style estimator, or a function `(x, durations, events)`
-            that returns a fitted model with `predict_surv_df`.
+        models: a list, or a dict from labels to models. A model is a name ("ISFEstimator",
+            "ISF", "LogisticHazard", "PCHazard", "MTLR", "DeepHit", "DeepSurv", "CoxTime", "Cox",
+            "RSF"), an unfitted scikit-survival-style estimator, or a function
+            `(x, durations, events)` that returns a fitted model with `predict_surv_df`.
         X: the raw table. Models get it filled, one-hot coded and standardised on their training
-            rows, except a Pipeline, which prepares it itself.
+            rows, except a Pipeline or ISFEstimator, which prepares it itself.
         y: right-censored outcomes.
         folds: a number, a scikit-learn splitter, or (train, test) pairs of indices or masks.
         n_jobs: joblib's; `joblib.parallel_config` picks a Dask or Ray backend.
@@ -116,10 +117,10 @@ def _labelled(models: Any) -> dict[str, Any]:
             raise ValueError("Two models have the same name. Pass a dict from labels to models.")
     for label, model in models.items():
         if isinstance(model, str):
-            checks.choice(model, "model", tuple(peers.FACTORIES))
+            checks.choice(model, "model", ("ISFEstimator", *peers.FACTORIES))
         elif isinstance(model, type) or not (hasattr(model, "get_params") or callable(model)):
             raise TypeError(f"{label} must be a name, an estimator object or a function that fits.")
-    return dict(models)
+    return {label: ISFEstimator() if m == "ISFEstimator" else m for label, m in models.items()}
 
 
 def _run(
@@ -150,7 +151,7 @@ def _run(
 
 
 def _prepares_columns(model: Any) -> bool:
-    return isinstance(model, Pipeline)
+    return isinstance(model, Pipeline | ISFEstimator)
 
 
 def _fit(model: Any, x: Any, durations: np.ndarray, events: np.ndarray) -> Any:

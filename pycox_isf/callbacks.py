@@ -1,17 +1,53 @@
-"""What torchtuples' callbacks and optimisers need in order to be safe with ISF."""
+"""Callbacks of our own, and what torchtuples' need in order to be safe."""
 
-import copy
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 import torchtuples as tt
-from torch import Tensor, nn
+from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 Watcher = tt.callbacks._ActionOnBestMetric
+
+
+class AverageWeights(tt.callbacks.Callback):
+    """Validate, and end with, a moving average of the weights over about `steps` steps.
+
+    List it before any early stopping. It suits nets without batch norm, whose statistics would
+    not match the averaged weights.
+    """
+
+    def __init__(self, steps: int = 100) -> None:
+        self.steps = steps
+
+    def on_fit_start(self) -> None:
+        self.live = list(self.model.net.parameters())
+        self.spare = [weights.detach().clone() for weights in self.live]
+        self.taken, self.averaged = 0, False
+
+    def on_epoch_start(self) -> None:
+        self._show_average(False)
+
+    def on_batch_end(self) -> None:
+        self.taken += 1
+        decay = 1 - max(1 / self.steps, 4 / (self.taken + 3))  # Shorter at first.
+        get_ema_multi_avg_fn(decay)(self.spare, self.live, self.taken)
+        if self.taken % self.model.fit_info["batches_per_epoch"] == 0:
+            self._show_average(True)
+
+    def on_fit_end(self) -> None:
+        self._show_average(True)
+
+    @torch.no_grad()
+    def _show_average(self, averaged: bool) -> None:
+        if averaged != self.averaged:
+            for live, spare in zip(self.live, self.spare, strict=True):
+                held = live.clone()
+                live.copy_(spare)
+                spare.copy_(held)
+        self.averaged = averaged
 
 
 class StopOnDivergence(tt.callbacks.Callback):
@@ -19,9 +55,6 @@ class StopOnDivergence(tt.callbacks.Callback):
 
     def __init__(self, quietly: bool) -> None:
         self.quietly = quietly
-
-    def on_batch_start(self) -> None:
-        self.model.batch_loss = None
 
     def before_step(self) -> bool:
         loss = self.model.batch_loss.item()
@@ -75,55 +108,3 @@ def restart(watchers: list[Any], has_validation: bool) -> None:
             watcher.cur_best_cycle_nb = 0
             if watcher.lr_scheduler is getattr(watcher.model.optimizer, "lr_scheduler", None):
                 watcher.lr_scheduler = "optimizer"
-
-
-def marginal_rate(bounds: Tensor, events: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Events per cell at risk; the half event keeps it positive."""
-    weights = torch.ones_like(events) if weights is None else weights
-    exposure = (bounds[:, 1:].mean(1) - bounds[:, 0]) @ weights
-    return ((events > 0).to(weights) @ weights + 0.5) / (exposure + 0.5)
-
-
-def adopt(optimizer: Any, parameters: Iterable[nn.Parameter]) -> None:
-    """Add to an optimiser the parameters that did not exist when it was built."""
-    known = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
-    # The first group, since a scheduler made earlier knows of no new one.
-    optimizer.param_groups[0]["params"].extend(p for p in parameters if id(p) not in known)
-
-
-def fuse(optimizer: Any) -> None:
-    """Use torch's fused Adam, unless the user chose an implementation."""
-    inner = optimizer.optimizer
-    if type(inner) not in (torch.optim.Adam, torch.optim.AdamW) or inner.state:
-        return
-    for group in inner.param_groups:
-        unset = group["fused"] is group["foreach"] is None and not group["differentiable"]
-        if unset and all(
-            p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in group["params"]
-        ):
-            group["fused"] = True
-
-
-def renewed(optimizer: Any, net: nn.Module, **settings: Any) -> Any:
-    """An optimiser of the same kind and settings, with no history, for `net`."""
-    if isinstance(optimizer, tt.optim.OptimWrapReinit):
-        return optimizer.reinitialize(net.parameters(), **settings)
-    inner = copy.copy(optimizer.optimizer)
-    inner.state, inner.param_groups = type(inner.state)(dict), []
-    inner.add_param_group({"params": list(net.parameters()), **settings})
-    return inner
-
-
-@contextmanager
-def trial(model: Any) -> Iterator[None]:
-    """Undo whatever training happens inside, in memory."""
-    weights = copy.deepcopy(model.net.state_dict())
-    state = copy.deepcopy(model.optimizer.state_dict())
-    try:
-        yield
-    finally:
-        model.net.load_state_dict(weights)
-        model.optimizer.load_state_dict(state)
-        if isinstance(model.optimizer, tt.optim.OptimWrapReinit):
-            model.optimizer = renewed(model.optimizer, model.net)
-        model._init_train_log()

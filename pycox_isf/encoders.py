@@ -1,0 +1,67 @@
+"""Encoders for tables."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from .net import WIDTH
+
+
+class TabularEncoder(nn.Module):
+    """An MLP on standardised columns, with periodic embeddings of the first `embedded` ones.
+
+    An embedding is the sine and cosine of learned multiples of a column (Gorishniy et al., 2022),
+    which lets the net find thresholds and bends that a plain MLP is slow to learn. Each column gets
+    `frequencies` multiples, drawn at first with deviation `spread`. Inputs are first squeezed
+    softly into (-clip, clip).
+
+    >>> TabularEncoder(5, embedded=3)(torch.zeros(2, 5)).shape
+    torch.Size([2, 32])
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int = WIDTH,
+        hidden: Sequence[int] = (128,),
+        embedded: int = 0,
+        frequencies: int = 8,
+        spread: float = 1.0,
+        dropout: float = 0.3,
+        clip: float | None = 3.0,
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features, self.hidden = in_features, out_features, list(hidden)
+        self.embedded, self.frequencies, self.spread = embedded, frequencies, spread
+        self.dropout, self.clip = dropout, clip
+        self.multiples = nn.Parameter(spread * torch.randn(frequencies, embedded))
+        layers: list[nn.Module] = []
+        for inputs, units in pairwise([in_features + 2 * embedded * frequencies, *hidden]):
+            layers += [nn.Linear(inputs, units), nn.ReLU(), nn.Dropout(dropout)]
+        self.layers = nn.Sequential(*layers, nn.Linear(hidden[-1], out_features))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.clip is not None:
+            x = x * (1 + (x / self.clip).square()).rsqrt()
+        if self.embedded:
+            angles = (x[:, None, : self.embedded] * self.multiples).flatten(1)
+            scale = self.frequencies**-0.5  # So that an embedding weighs as much as its column.
+            x = torch.cat([x, scale * angles.sin(), scale * angles.cos()], 1)
+        return self.layers(x)
+
+
+class Projection(nn.Module):
+    """A fixed linear map, `x @ matrix - offset`, which picks or decorrelates columns."""
+
+    matrix: Tensor
+    offset: Tensor
+
+    def __init__(self, matrix: Tensor, offset: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("matrix", matrix.float().contiguous())
+        self.register_buffer("offset", offset.float())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.matrix - self.offset

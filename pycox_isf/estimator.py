@@ -1,0 +1,224 @@
+"""ISF with a scikit-learn face: a raw table in, and nothing to tune."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import torchtuples as tt
+from scipy import stats
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+from tqdm import tqdm
+
+from . import checks, storage
+from .columns import Columns, as_table
+from .concordance import Concordance
+from .curves import Curves
+from .ensemble import Ensemble, stacking_weights
+from .inputs import split
+from .labels import LabTransISF
+from .loss import log_likelihood
+from .outcomes import as_outcomes, as_weights, durations_and_events, last_seen
+from .predictions import Predictions
+from .recipes import fit_member, recipes_for
+from .seeding import seeded
+
+FIFTHS = 5
+
+
+class ISFEstimator(Predictions, BaseEstimator):
+    """An ensemble of ISF models that prepares its own columns, grid and validation rows.
+
+    Four kinds of member, from proportional hazards to embedded MLPs, are each trained `n_splits`
+    times, stopping early on a different fifth of the rows. Held-out likelihood weights the kinds.
+
+    Arguments:
+        n_splits: 1 to 5; fewer is quicker and less accurate.
+        max_epochs: the most that a member trains for.
+        device: as for pycox; the CPU by default, which suits these small nets.
+        verbose: show a progress bar on fits that take over a few seconds.
+        random_state: as for scikit-learn; the same integer gives the same model.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_splits: int = FIFTHS,
+        max_epochs: int = 200,
+        device: Any = "cpu",
+        verbose: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.n_splits, self.max_epochs, self.device = n_splits, max_epochs, device
+        self.verbose, self.random_state = verbose, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "ISFEstimator":
+        """Fit to a table and any outcomes. If this is interrupted, an earlier fit stays whole."""
+        if checks.count(self.n_splits, "n_splits") > FIFTHS:
+            raise ValueError(f"`n_splits` is at most {FIFTHS}: each holds out a fifth of the rows.")
+        table, y = as_table(X), as_outcomes(y)
+        checks.same_length(X=table, y=y)
+        weights = as_weights(sample_weight, len(y))
+        table, y, weights = table[weights > 0], y[weights > 0], weights[weights > 0]
+        if len(y) < FIFTHS or np.isinf(y.upper).all():
+            raise ValueError(
+                f"ISFEstimator needs {FIFTHS} or more rows, with an event among them; it got "
+                f"{len(y)} rows and {np.isfinite(y.upper).sum()} events."
+            )
+        columns, labtrans = Columns.fit(table, weights), LabTransISF()
+        rows = tt.tuplefy(columns.transform(table), labtrans.fit_transform(y, weights=weights))
+        with seeded(self._seed()):
+            ensemble = self._fit_ensemble(rows, _fifths(y), columns.continuous, labtrans.cuts)
+        return self._become(ensemble, columns, named=hasattr(X, "columns"))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A risk score, higher being worse: see `predict_risk`."""
+        return self.predict_risk(X, numpy=True)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's concordance of `predict`, as in scikit-survival."""
+        durations, events = durations_and_events(y, user="`score`")
+        risk = self.predict(X)
+        checks.same_length(X=risk, y=durations)
+        return Concordance(durations, events, np.zeros_like(events), -risk).value("half_ties")
+
+    def predict_surv_df(self, X: Any, times: Any = None, *, given: Any = None) -> pd.DataFrame:  # type: ignore[override]
+        """Survival with a row per time, and a column per subject labelled by X's index."""
+        surv = super().predict_surv_df(X, times=times, given=given)
+        return surv.set_axis(X.index, axis=1) if isinstance(X, pd.DataFrame) else surv
+
+    def predict_surv_band(
+        self, X: Any, times: Any = None, *, level: float = 0.9
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A pointwise (low, high) band from the members' disagreement, laid out as the curves are.
+
+        It is no exact confidence band; docs/results.md gives its measured coverage.
+        """
+        surv = self.predict_surv_df(X, times)
+        at, grid = surv.index.to_numpy(), self._grid
+        logs = np.log(-np.log(surv.to_numpy(float).clip(1e-30, 1 - 1e-12)))
+
+        def log_total(logits: Tensor) -> Tensor:
+            return Curves(logits, grid).cumulative_hazard(at).clamp(min=1e-12).log()
+
+        spread = self._disagreement(log_total, X, level).T
+        low, high = (np.exp(-np.exp(logs + sign * spread)) for sign in (1, -1))
+        return np.minimum(surv, low), np.maximum(surv, high)
+
+    def predict_survival_function(self, X: Any, return_array: bool = False) -> np.ndarray:
+        """scikit-survival's step functions, or their values at `unique_times_`."""
+        return self._steps(self.predict_surv(X, numpy=True), return_array)
+
+    def predict_cumulative_hazard_function(self, X: Any, return_array: bool = False) -> np.ndarray:
+        """scikit-survival's step functions, or their values at `unique_times_`."""
+        return self._steps(self.predict_cumulative_hazard(X, numpy=True), return_array)
+
+    def save(self, path: Any) -> None:
+        """Write the members and the column preparation to one file, atomically."""
+        settings = self.get_params() | {"device": "cpu"}
+        settings = {k: int(v) if isinstance(v, np.integer) else v for k, v in settings.items()}
+        if not isinstance(settings["random_state"], int):
+            settings["random_state"] = None
+        contents = {"settings": settings, "named": hasattr(self, "feature_names_in_")}
+        contents |= storage.pack(self.net) | {"columns": self.columns_.state}
+        storage.write(path, "ISFEstimator", contents)
+
+    @classmethod
+    def load(cls, path: Any) -> "ISFEstimator":
+        """Open a file from `save`, on the CPU, running none of its bytes as code."""
+        contents = storage.read(path, "ISFEstimator")
+        ensemble, columns = storage.unpack(contents, None), Columns(contents["columns"])
+        return cls(**contents["settings"])._become(ensemble, columns, contents["named"])
+
+    @property
+    def net(self) -> Ensemble:
+        check_is_fitted(self)
+        return self.ensemble_
+
+    def survival_module(self, times: Any = None) -> Any:
+        """A differentiable module from `columns_.transform(X)` to survival at `times`."""
+        return super().survival_module(times)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.target_tags.required = True
+        return tags
+
+    def _seed(self) -> int:
+        if self.random_state is None:  # Follows numpy's global state, without advancing it.
+            return int(copy.deepcopy(check_random_state(None)).randint(2**31))
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _fit_ensemble(self, rows: Any, fifth: np.ndarray, continuous: int, cuts: Any) -> Ensemble:
+        x, (_, events, weights) = rows
+        recipes = recipes_for(x.shape[1], int((events > 0).sum()))
+        plan = [(kind, k) for kind in range(len(recipes)) for k in range(self.n_splits)]
+        members, held_out = [], np.zeros((len(recipes), len(x)))
+        for kind, k in tqdm(plan, "Members", leave=False, disable=not self.verbose, delay=3):
+            train, val = rows.iloc[fifth != k], rows.iloc[fifth == k]
+            options = continuous, cuts, self.max_epochs, self.device
+            member = fit_member(recipes[kind], train, val, *options)
+            members.append(member.net)
+            held_out[kind, fifth == k] = np.concatenate(
+                [
+                    log_likelihood(member.predict(part, numpy=False, to_cpu=True), *target[:2])
+                    for part, target in split(val.to_tensor(), 8224)
+                ]
+            )
+        seen = fifth < self.n_splits
+        mixture = stacking_weights(held_out[:, seen], weights[seen]).repeat(self.n_splits)
+        ensemble = Ensemble(members, torch.tensor(mixture / self.n_splits))
+        ensemble.zero_grad()
+        return ensemble.to(member.device)
+
+    def _become(self, ensemble: Ensemble, columns: Columns, named: bool) -> "ISFEstimator":
+        self.ensemble_, self.columns_ = ensemble.eval(), columns
+        self.n_features_in_ = len(columns.state["names"])
+        self.unique_times_ = self.prediction_times
+        self.__dict__.pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array(columns.state["names"], dtype=object)
+        return self
+
+    def _batches(self, input: Any, batch_size: int, num_workers: int) -> Iterator[Any]:
+        device = self.net.weights.device
+        table = as_table(input, self.columns_.state["names"])
+        if not len(table):
+            raise ValueError("The data has no rows.")
+        for part in split(table, checks.count(batch_size, "batch_size")):
+            yield (torch.from_numpy(self.columns_.transform(part)).to(device),)
+
+    @torch.no_grad()
+    def _disagreement(self, answer: Any, X: Any, level: float) -> np.ndarray:
+        """Half the width of a normal interval with the members' spread in `answer(logits)`."""
+        if not 0 < level < 1:
+            raise ValueError(f"`level` must lie between 0 and 1, not {level}.")
+        weights, parts = self.net.weights.double(), []
+        for batch in self._batches(X, 512, 0):
+            values = torch.stack([answer(member.predict(*batch)) for member in self.net.members])
+            deviations = values - torch.tensordot(weights, values, 1)
+            parts.append(torch.tensordot(weights, deviations.square(), 1).sqrt().cpu())
+        return stats.norm.ppf((1 + level) / 2) * torch.cat(parts).numpy()
+
+    def _steps(self, values: np.ndarray, return_array: bool) -> np.ndarray:
+        from sksurv.functions import StepFunction
+
+        if return_array:
+            return values
+        times, domain = self.unique_times_, (0, np.inf)  # Flat past the last cut.
+        return np.array([StepFunction(times, row, domain=domain) for row in values])
+
+
+def _fifths(y: np.recarray) -> np.ndarray:
+    """A random fifth for each row, balanced in events and in time."""
+    order = np.lexsort((torch.rand(len(y)).numpy(), last_seen(y), np.isfinite(y.upper)))
+    labels = torch.rand(-(-len(y) // FIFTHS), FIFTHS).argsort(1).flatten().numpy()
+    fifth = np.empty(len(y), int)
+    fifth[order] = labels[: len(y)]
+    return fifth
