@@ -42,12 +42,17 @@ def two_threads():
 @pytest.mark.parametrize("norm", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_kernel_matches_reference_inside_the_window(shape, norm, scale):
+    check_against_reference(shape, norm, scale, "cpu")
+
+
+def check_against_reference(shape, norm, scale, device):
     inputs = operands(*shape, norm, scale)
     window = torch.randint(shape[1] + 2, (shape[0], 2)).sort().values
     window[0] = torch.tensor([0, shape[1]])
     inside = (torch.arange(shape[1]) >= window[:, :1]) & (torch.arange(shape[1]) < window[:, 1:])
-    found = kernels.pair_logits(*inputs, window=window)
+    found = kernels.pair_logits(*(x.to(device) for x in inputs), window=window.to(device))
     assert "PairLogits" in found.grad_fn.name()
+    found = found.cpu()
     expected = kernels.pair_logits(*(x.double() for x in inputs)) * inside
     assert_close(found, expected)
     grad = torch.randn_like(found)

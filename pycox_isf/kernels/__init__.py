@@ -1,9 +1,14 @@
 """The one hot function, and the choice of who computes it."""
 
+import importlib
+import os
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from . import cpu, reference
+from .autograd import PairLogits
 
 
 def pair_logits(
@@ -20,9 +25,21 @@ def pair_logits(
     read nothing outside it, and a kernel leaves zeros there.
     """
     inputs = subjects, nodes, weight, gain, shift
-    single = subjects.dtype == nodes.dtype == weight.dtype == torch.float32
-    if not (subjects.is_cpu and single) or reference.is_transformed(subjects, weight):
+    kernel = None if reference.is_transformed(subjects, weight) else _kernel_for(subjects)
+    if kernel is None:
         return reference.pair_logits(*inputs)
     if window is None:
-        window = torch.tensor([0, len(nodes)]).expand(len(subjects), 2)
-    return cpu.PairLogits.apply(window, *inputs)
+        window = subjects.new_zeros(len(subjects), 2, dtype=torch.int64)
+        window[:, 1] = len(nodes)
+    # Kernels work in float32, also under autocast.
+    return PairLogits.apply(kernel, window, *(x if x is None else x.float() for x in inputs))
+
+
+def _kernel_for(tensor: Tensor) -> Any:
+    if tensor.dtype == torch.float64:
+        return None
+    if tensor.is_cpu:
+        return cpu
+    if tensor.is_cuda and os.environ.get("PYCOX_ISF_TRITON") == "1":
+        return importlib.import_module(".cuda", __name__)
+    return None

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from ..compiled import jit
-from .reference import NORM_EPS, differentiable_gradients
+from .reference import NORM_EPS
 
 f32 = np.float32
 Array = np.ndarray
@@ -184,7 +184,7 @@ def _parts(subjects: Tensor, nodes: Tensor) -> int:
 
 
 def _launch(serial: Any, parallel: Any, parts: int, *tensors: Tensor) -> None:
-    arrays = [tensor.detach().contiguous().numpy() for tensor in tensors]
+    arrays = [tensor.numpy() for tensor in tensors]
     if parts == 1:
         serial(0, 1, *arrays)
         return
@@ -199,34 +199,14 @@ def _launch(serial: Any, parallel: Any, parts: int, *tensors: Tensor) -> None:
                 torch.set_num_threads(parts)
 
 
-def _centred(rows: Tensor) -> Tensor:
-    return rows - rows.mean(1, keepdim=True)
+def forward(a: Tensor, b: Tensor, w: Tensor, norm: Tensor, window: Tensor) -> Tensor:
+    out = a.new_zeros(len(a), len(b))
+    _launch(_forward, _forward_parts, _parts(a, b), a, b, w, norm, window, out)
+    return out
 
 
-def _operands(a: Tensor, b: Tensor, w: Tensor, gain: Any, shift: Any) -> tuple[Tensor, ...]:
-    if gain is None:
-        return a, b, w, a.new_empty(0, a.shape[1])
-    return _centred(a), _centred(b), w, torch.stack([gain, shift])  # Then so is every sum.
-
-
-class PairLogits(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, window: Tensor, a: Tensor, b: Tensor, *rest: Any) -> Tensor:
-        ctx.save_for_backward(window, a, b, *rest)
-        ctx.operands = _operands(a.detach(), b.detach(), *rest)
-        out = a.new_zeros(len(a), len(b))
-        _launch(_forward, _forward_parts, _parts(a, b), *ctx.operands, window, out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        window, a, b, w, gain, shift = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            return None, *differentiable_gradients(grad, a, b, w, gain, shift)
-        parts = _parts(a, b)
-        by_subject, by_part = a.new_zeros(2, *a.shape), a.new_zeros(parts, len(b) + 2, b.shape[1])
-        _launch(_backward, _backward_parts, parts, *ctx.operands, window, grad, by_subject, by_part)
-        (da, dw), shared = by_subject, by_part.sum(0)
-        if gain is None:
-            return None, da, shared[:-2], dw, None, None
-        return None, _centred(da), _centred(shared[:-2]), dw, shared[-2], shared[-1]
+def backward(a: Tensor, b: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
+    parts = _parts(a, b)
+    by_subject, by_part = a.new_zeros(2, *a.shape), a.new_zeros(parts, len(b) + 2, b.shape[1])
+    _launch(_backward, _backward_parts, parts, a, b, *rest, by_subject, by_part)
+    return by_subject, by_part.sum(0)
