@@ -1,8 +1,8 @@
 """torchtuples' training methods, adapted to ISF's net and targets."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -22,12 +22,14 @@ from .inputs import (
     match_columns,
     row_count,
     split,
+    take,
 )
 from .loss import ISFLoss, check_layout, is_target, nodes_read
 from .marginal import marginal_rate
 from .modes import evaluating
 
 SCORED_VALUES = 2**22  # Logits held at once when scoring.
+START_ROWS = 100_000  # Enough to find the marginal hazard.
 
 
 class Fitting(SurvBase):
@@ -35,6 +37,7 @@ class Fitting(SurvBase):
 
     feature_names: list[str] | None = None
     optimizer: Any
+    _first_step = True
 
     @staticmethod
     def make_dataloader(
@@ -70,13 +73,14 @@ class Fitting(SurvBase):
         self.feature_names = column_names(input) or self.feature_names
         if isinstance(val_data, tuple | list):
             val_data = match_columns(val_data[0], self.feature_names), *val_data[1:]
-        loader = self.make_dataloader((input, target), batch_size, shuffle, num_workers, **kwargs)
+        loader = self._loader((input, target), batch_size, shuffle, num_workers, **kwargs)
         if val_data is not None and not tt.utils.is_dl(val_data):
-            val_data = self.make_dataloader(val_data, val_batch_size, False, num_workers, **kwargs)
-        whole = as_batch(_survival_part(as_tree(target)), torch.float32, self.device)
-        if not self.net.cells and len(whole) > 1 and is_target(*whole[:2]):
-            self.net.cuts = range(max(int(whole[0].max().ceil()), 1) + 1)  # As pycox: an index.
-        self._start(whole)
+            val_data = self._loader(val_data, val_batch_size, False, num_workers, **kwargs)
+        target = _survival_part(as_tree(target))
+        if not self.net.cells and len(target) > 1 and is_target(*target[:2]):
+            self.net.cuts = range(max(math.ceil(target[0].max()), 1) + 1)  # As pycox: an index.
+        sample = take(target, slice(None, None, row_count(target) // START_ROWS + 1))
+        self._start(as_batch(sample, torch.float32, self.device))
         return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
 
     def fit_dataloader(
@@ -97,6 +101,7 @@ class Fitting(SurvBase):
         searching = any(isinstance(c, tt.callbacks.LRFinder) for c in named.values())
         named["divergence"] = StopOnDivergence(quietly=searching)
         optimizers.fuse(self.optimizer)
+        self._first_step = True
         if not self.net.training:
             self.net.train()
         try:
@@ -117,16 +122,14 @@ class Fitting(SurvBase):
         dtype = self.net.bias.dtype
         input = as_batch(input, dtype, self.device)
         target = as_batch(target, torch.promote_types(dtype, torch.float32), self.device)
-        if self.net.training and torch.is_grad_enabled():
+        if self._first_step and torch.is_grad_enabled():
+            self._first_step = False
             self._start(_survival_part(target))
         # Someone else's loss or metric may read any node.
         stock = all(type(metric) is ISFLoss for metric in metrics.values())
-        window = nodes_read(self._checked(*target)) if stock else None
-        if row_count(input) > 1:
-            out = self.net(*input, window=window)
-        else:  # One row has no batch statistics.
-            with evaluating(m for m in self.net.modules() if isinstance(m, _BatchNorm)):
-                out = self.net(*input, window=window)
+        if stock and target[0].is_cpu:  # On a GPU this would stall each step.
+            self._check(*target)
+        out = self._forward(input, nodes_read(target[0]) if stock else None, row_count(input) == 1)
         out = out if isinstance(out, tuple) else (out,)
         return {name: metric(*out, *target) for name, metric in metrics.items()}
 
@@ -141,17 +144,9 @@ class Fitting(SurvBase):
         """The loss and metrics, averaged over rows; with `mean=False`, one value a batch."""
         if score_func is not None:
             raise NotImplementedError("Pass extra scores to `fit` as `metrics=`.")
-        size = max(1, SCORED_VALUES // (2 * self.net.cells + 1))
-        totals: dict[str, list[Any]] = defaultdict(list)
-        rows = []
-        with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
-            for batch in dataloader:
-                rows.append(row_count(batch))
-                chunks = [(row_count(c), self.compute_metrics(c)) for c in split(batch, size)]
-                for name in self.metrics:
-                    totals[name].append(sum(n * float(scores[name]) for n, scores in chunks))
+        rows, batches = zip(*self._batch_scores(dataloader, eval_), strict=True)
         counts = torch.tensor(rows)
-        sums = {name: torch.tensor(total, dtype=torch.float64) for name, total in totals.items()}
+        sums = {k: torch.tensor([b[k] for b in batches], dtype=torch.float64) for k in self.metrics}
         scores = {name: s.sum() / counts.sum() if mean else s / counts for name, s in sums.items()}
         return {name: s.tolist() for name, s in scores.items()} if numpy else scores
 
@@ -195,21 +190,43 @@ class Fitting(SurvBase):
         with suppress(TypeError):  # An iterable loader has no length.
             self.fit_info["batches_per_epoch"] = len(dataloader)
 
+    def _loader(self, *args: Any, **kwargs: Any) -> Any:
+        return self.make_dataloader(*args, **kwargs)
+
     def _start(self, target: Any) -> None:
         """Give an untrained net the marginal hazard of `target`."""
+        if type(self.loss) is ISFLoss:
+            self._check(*target)
         if self.net.is_untrained() and len(target) > 1 and is_target(*target[:2]):
-            weighted = len(target) > 2 and type(self.loss) is ISFLoss
+            weighted = len(target) > 2 and isinstance(self.loss, ISFLoss)
             parts = [part.float() for part in target[: 2 + weighted]]
             self.net.start_at(marginal_rate(*parts))
 
-    def _checked(self, bounds: Tensor, *rest: Tensor) -> Tensor:
+    def _check(self, bounds: Tensor, *rest: Tensor) -> None:
         check_layout(bounds, rest[0] if rest else bounds)
-        if self.net.cells and bounds.is_cpu and bounds.max() > self.net.cells:
+        if 0 < self.net.cells < (reach := bounds.max().item()):
             raise ValueError(
-                f"The target reaches cell {bounds.max():g}, but the model's grid has "
+                f"The target reaches cell {reach:g}, but the model's grid has "
                 f"{self.net.cells}. Pass the same transform's `cuts` as `duration_index`."
             )
-        return bounds
+
+    def _forward(self, input: Any, window: Tensor | None, lone: bool) -> Any:
+        with self._batch_norm_off(lone):  # One row has no batch statistics.
+            return self.net(*input, window=window)
+
+    def _batch_norm_off(self, off: bool) -> AbstractContextManager[None]:
+        norms = (m for m in self.net.modules() if isinstance(m, _BatchNorm))
+        return evaluating(norms) if off else nullcontext()
+
+    def _batch_scores(self, dataloader: Any, eval_: bool) -> list[tuple[int, dict[str, float]]]:
+        """Each batch's rows, and its metrics summed over them."""
+        size, found = max(1, SCORED_VALUES // (2 * self.net.cells + 1)), []
+        with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
+            for batch in dataloader:
+                chunks = [(row_count(c), self.compute_metrics(c)) for c in split(batch, size)]
+                sums = {k: sum(n * float(scores[k]) for n, scores in chunks) for k in self.metrics}
+                found.append((row_count(batch), sums))
+        return found
 
 
 def _survival_part(target: Any) -> Any:

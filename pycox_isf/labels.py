@@ -118,13 +118,16 @@ class LabTransISF:
         if weights is None:
             return target
         weights = as_weights(weights, len(y))
-        return *target, (weights / weights.mean()).astype(np.float32)
+        return *target, (weights / self._unit_weight(weights)).astype(np.float32)
 
     def fit_transform(
         self, durations: Any, events: Any = None, *, weights: Any = None
     ) -> tuple[np.ndarray, ...]:
         y = as_outcomes(durations, events)
         return self.fit(y, weights=weights).transform(y, weights=weights)
+
+    def _unit_weight(self, weights: np.ndarray) -> float:
+        return float(weights.mean())
 
     def _lay(self, y: np.recarray, weights: np.ndarray) -> np.ndarray:
         start = float(y.lower.min()) if self._min is None else self._min

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,3 +99,26 @@ def test_a_float64_net(data):
     model, target = build(3, data[1:], net=nn.Linear(3, 32).double())
     model.fit(data[0], target, verbose=False)
     assert model.predict(data[0]).dtype == np.float64
+
+
+def test_an_iterable_loader_trains(data):
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return (tt.tuplefy(data[0], target).iloc[i : i + 50] for i in range(0, 300, 50))
+
+    model, target = build(3, data[1:])
+    loader = DataLoader(Stream(), batch_size=None)
+    log = model.fit_dataloader(loader, 8, verbose=False, val_dataloader=loader).to_pandas()
+    assert log.val_loss.iloc[-1] < log.val_loss.iloc[0] - 0.05
+
+
+def test_a_memory_map_is_not_read_whole(data):
+    np.save("big.npy", np.resize(data[0], (200_000, 3)).astype("float64"))
+    x = np.load("big.npy", mmap_mode="r")
+    model, target = build(3, tuple(np.resize(column, len(x)) for column in data[1:]))
+    model.fit(x, target, 8192, verbose=False)
+    tracemalloc.start()
+    model.fit(x, target, 8192, verbose=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 2
