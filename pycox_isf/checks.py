@@ -63,7 +63,7 @@ def count(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
-def choice(value: Any, name: str, options: tuple[str, ...]) -> None:
+def choice(value: Any, name: str, options: tuple[Any, ...]) -> None:
     if value not in options:
         raise ValueError(f"`{name}` must be one of {options}, not {value!r}.")
 

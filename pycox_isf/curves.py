@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .grid import Grid, piece_edges, piece_of
+from .loss import piece_incidence
 
 
 class Curves:
-    """The piecewise linear cumulative hazard that `logits` [n, 1, nodes] define on `grid`.
+    """The piecewise linear cumulative hazard that `logits` [n, causes, nodes] define on `grid`.
 
     `sub` says how many of the grid's cells make one of the net's. Times are vectors, shared by all
     subjects, or columns [n, 1]. Results are float64, with a row per subject.
@@ -18,7 +19,8 @@ class Curves:
     def __init__(self, logits: Tensor, grid: Grid, sub: int = 1) -> None:
         self.logits, self.grid = logits, grid
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        self.rates = (F.softplus(logits[:, 0]) / sub).double()
+        self.by_cause = (F.softplus(logits) / sub).double()
+        self.rates = self.by_cause[:, 0] if logits.shape[1] == 1 else self.by_cause.sum(1)
         self.edges = piece_edges(logits.shape[-1], self.rates)
         self.at_edges = F.pad((self.rates * self.edges.diff()).cumsum(1), (1, 0))
 
@@ -30,12 +32,29 @@ class Curves:
     def survival(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
         return torch.exp(-self.cumulative_hazard(times, given))
 
-    def hazard(self, times: np.ndarray) -> Tensor:
+    def incidence(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
+        """The probability [n, causes, times] of each cause by each time."""
+        reached = self.at_edges
+        if given is not None:
+            reached = (reached - self.cumulative_hazard(given)).clamp(min=0)
+        steps, shares = reached.diff()[:, None], self._shares()
+        at_edges = F.pad(piece_incidence(shares * steps, steps).cumsum(-1), (1, 0))
+        piece = self._locate(times)[0]
+        drop = torch.exp(-_pick(reached, piece)) - self.survival(times, given)
+        return _pick(at_edges, piece) + _pick(shares, piece) * drop[:, None].clamp(min=0)
+
+    def cause_at(self, times: np.ndarray, draws: np.ndarray) -> Tensor:
+        """The causes that uniform `draws` pick for events at `times` [n, m]; 0 at inf."""
+        bars = _pick(self._shares().cumsum(1)[:, :-1], self._locate(times)[0][:, None])
+        return (1 + (bars < self._tensor(draws)[:, None]).sum(1)) * self._tensor(times < np.inf)
+
+    def hazard(self, times: np.ndarray, cause: int | None = None) -> Tensor:
         """Per unit of the user's time, and 0 outside the grid."""
         grid, snapped = self.grid, self.grid.snap(times)
         inside = (snapped >= grid.origin) & (snapped <= grid.end)
         cells_per_time = self._tensor(inside / grid.widths[grid.cell(snapped)])
-        return _pick(self.rates, self._locate(times)[0]) * cells_per_time
+        rates = self.rates if cause is None else self.by_cause[:, cause - 1]
+        return _pick(rates, self._locate(times)[0]) * cells_per_time
 
     def density(self, times: np.ndarray) -> Tensor:
         return self.hazard(times) * self.survival(times)
@@ -66,6 +85,9 @@ class Curves:
         steps = total.diff().clamp(min=1e-300)
         areas = torch.exp(-total[:, :-1]) * (-torch.expm1(-steps) / steps) * times.diff()
         return times[..., 0] + areas.sum(1)
+
+    def _shares(self) -> Tensor:
+        return self.by_cause / self.rates[:, None].clamp(min=1e-300)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float64, device=self.rates.device)

@@ -20,10 +20,11 @@ from .columns import Columns, as_table
 from .concordance import Concordance
 from .curves import Curves
 from .ensemble import Ensemble, stacking_weights
+from .folds import fold_numbers
 from .inputs import split
 from .labels import LabTransISF
 from .loss import log_likelihood
-from .outcomes import as_outcomes, as_weights, durations_and_events, last_seen
+from .outcomes import as_outcomes, as_weights, durations_and_events
 from .predictions import Predictions
 from .recipes import fit_member, recipes_for
 from .seeding import seeded
@@ -65,15 +66,13 @@ class ISFEstimator(Predictions, BaseEstimator):
         checks.same_length(X=table, y=y)
         weights = as_weights(sample_weight, len(y))
         table, y, weights = table[weights > 0], y[weights > 0], weights[weights > 0]
-        if len(y) < FIFTHS or np.isinf(y.upper).all():
-            raise ValueError(
-                f"ISFEstimator needs {FIFTHS} or more rows, with an event among them; it got "
-                f"{len(y)} rows and {np.isfinite(y.upper).sum()} events."
-            )
+        if np.isinf(y.upper).all():
+            raise ValueError("There are no events to learn from. Check how `events` is coded.")
         columns, labtrans = Columns.fit(table, weights), LabTransISF()
         rows = tt.tuplefy(columns.transform(table), labtrans.fit_transform(y, weights=weights))
-        with seeded(self._seed()):
-            ensemble = self._fit_ensemble(rows, _fifths(y), columns.continuous, labtrans.cuts)
+        with seeded(seed := self._seed()):
+            fifth = fold_numbers(y, FIFTHS, seed)
+            ensemble = self._fit_ensemble(rows, fifth, columns.continuous, labtrans)
         return self._become(ensemble, columns, named=hasattr(X, "columns"))
 
     def predict(self, X: Any) -> np.ndarray:
@@ -155,14 +154,16 @@ class ISFEstimator(Predictions, BaseEstimator):
             return int(copy.deepcopy(check_random_state(None)).randint(2**31))
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _fit_ensemble(self, rows: Any, fifth: np.ndarray, continuous: int, cuts: Any) -> Ensemble:
-        x, (_, events, weights) = rows
+    def _fit_ensemble(
+        self, rows: Any, fifth: np.ndarray, continuous: int, labtrans: Any
+    ) -> Ensemble:
+        x, (bounds, events, weights) = rows
         recipes = recipes_for(x.shape[1], int((events > 0).sum()))
         plan = [(kind, k) for kind in range(len(recipes)) for k in range(self.n_splits)]
         members, held_out = [], np.zeros((len(recipes), len(x)))
         for kind, k in tqdm(plan, "Members", leave=False, disable=not self.verbose, delay=3):
             train, val = rows.iloc[fifth != k], rows.iloc[fifth == k]
-            options = continuous, cuts, self.max_epochs, self.device
+            options = continuous, labtrans, self.max_epochs, self.device
             member = fit_member(recipes[kind], train, val, *options)
             members.append(member.net)
             held_out[kind, fifth == k] = np.concatenate(
@@ -173,7 +174,9 @@ class ISFEstimator(Predictions, BaseEstimator):
             )
         seen = fifth < self.n_splits
         mixture = stacking_weights(held_out[:, seen], weights[seen]).repeat(self.n_splits)
-        ensemble = Ensemble(members, torch.tensor(mixture / self.n_splits))
+        ensemble = Ensemble(
+            members, torch.tensor(mixture / self.n_splits), bool(bounds[:, 0].any())
+        )
         ensemble.zero_grad()
         return ensemble.to(member.device)
 
@@ -213,12 +216,3 @@ class ISFEstimator(Predictions, BaseEstimator):
             return values
         times, domain = self.unique_times_, (0, np.inf)  # Flat past the last cut.
         return np.array([StepFunction(times, row, domain=domain) for row in values])
-
-
-def _fifths(y: np.recarray) -> np.ndarray:
-    """A random fifth for each row, balanced in events and in time."""
-    order = np.lexsort((torch.rand(len(y)).numpy(), last_seen(y), np.isfinite(y.upper)))
-    labels = torch.rand(-(-len(y) // FIFTHS), FIFTHS).argsort(1).flatten().numpy()
-    fifth = np.empty(len(y), int)
-    fifth[order] = labels[: len(y)]
-    return fifth

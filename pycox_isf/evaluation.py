@@ -88,10 +88,10 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         return -self._weighted(ipcw.binomial_log_likelihood, time_grid, max_weight).rename("nbll")
 
     def integrated_brier_score(self, time_grid: Any, max_weight: float = np.inf) -> float:
-        return _time_average(self.brier_score(time_grid, max_weight))
+        return time_average(self.brier_score(time_grid, max_weight))
 
     def integrated_nbll(self, time_grid: Any, max_weight: float = np.inf) -> float:
-        return _time_average(self.nbll(time_grid, max_weight))
+        return time_average(self.nbll(time_grid, max_weight))
 
     def auc(self, time_grid: Any) -> pd.Series:
         """The cumulative/dynamic AUC at each time, by scikit-survival."""
@@ -206,7 +206,7 @@ def score_in_chunks(model: Any, input: Any, y: Any, time_grid: Any) -> pd.Series
     pairs = Concordance(durations, events, rows, own)
     for block, surv in curves():
         pairs.add(surv, block)
-    brier, bll = (_time_average(pd.Series(total / weight, times)) for total, weight in sums)
+    brier, bll = (time_average(pd.Series(total / weight, times)) for total, weight in sums)
     scores = pairs.value("adj_antolini"), brier, -bll
     return pd.Series(scores, ["concordance_td", "integrated_brier_score", "integrated_nbll"])
 
@@ -255,5 +255,5 @@ def _blocks(subjects: int, values_each: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, subjects, size))
 
 
-def _time_average(scores: pd.Series) -> float:
+def time_average(scores: pd.Series) -> float:
     return float(simpson(scores, x=scores.index) / (scores.index[-1] - scores.index[0]))

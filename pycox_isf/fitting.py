@@ -24,7 +24,7 @@ from .inputs import (
     split,
     take,
 )
-from .loss import ISFLoss, check_layout, is_target, nodes_read
+from .loss import ISFLoss, check_causes, check_layout, is_target, nodes_read
 from .marginal import marginal_rate
 from .modes import evaluating
 
@@ -200,10 +200,11 @@ class Fitting(SurvBase):
         if self.net.is_untrained() and len(target) > 1 and is_target(*target[:2]):
             weighted = len(target) > 2 and isinstance(self.loss, ISFLoss)
             parts = [part.float() for part in target[: 2 + weighted]]
-            self.net.start_at(marginal_rate(*parts))
+            self.net.start_at(marginal_rate(self.net.causes, *parts))
 
     def _check(self, bounds: Tensor, *rest: Tensor) -> None:
         check_layout(bounds, rest[0] if rest else bounds)
+        check_causes(int(rest[0].max()), self.net.causes)
         if 0 < self.net.cells < (reach := bounds.max().item()):
             raise ValueError(
                 f"The target reaches cell {reach:g}, but the model's grid has "

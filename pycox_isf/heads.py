@@ -33,12 +33,14 @@ class MLPHead(nn.Module):
     belongs to `ISFNet`, so that every head starts from the marginal hazard.
     """
 
-    def __init__(self, width: int, hidden: int | None = None, norm: bool = False) -> None:
+    def __init__(
+        self, width: int, hidden: int | None = None, norm: bool = False, causes: int = 1
+    ) -> None:
         super().__init__()
-        self.width, self.hidden, self.norm = width, hidden or width, norm
+        self.width, self.hidden, self.norm, self.causes = width, hidden or width, norm, causes
         self.first = nn.Linear(width, self.hidden)
         self.layer_norm = nn.LayerNorm(self.hidden, NORM_EPS) if norm else None
-        self.last = nn.Linear(self.hidden, 1, bias=False)
+        self.last = nn.Linear(self.hidden, causes, bias=False)
 
     def forward(self, input: Tensor) -> Tensor:
         hidden = self.first(input)
@@ -51,8 +53,12 @@ class MLPHead(nn.Module):
         subjects, nodes = self.first(encoded), nn.functional.linear(code, self.first.weight)
         norm = self.layer_norm
         gain, shift = (None, None) if norm is None else (norm.weight, norm.bias)
-        weight = self.last.weight.expand_as(subjects)
-        return pair_logits(subjects, nodes, weight, gain, shift, window)[:, None]
+        weight = self.last.weight.expand(encoded.shape[0], -1, -1).flatten(0, 1)
+        if self.causes > 1:  # To the kernel, each cause of a subject is one more row.
+            subjects = subjects.repeat_interleave(self.causes, 0)
+            window = None if window is None else window.repeat_interleave(self.causes, 0)
+        logits = pair_logits(subjects, nodes, weight, gain, shift, window)
+        return logits.unflatten(0, (-1, self.causes))
 
 
 def apply_head(head: nn.Module, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:

@@ -8,7 +8,7 @@ from . import checks
 from .cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from .grid import Grid, check_size
 from .net import WIDTH
-from .outcomes import as_outcomes, as_weights, last_seen
+from .outcomes import as_outcomes, as_weights, causes_of, last_seen
 
 
 class LabTransISF:
@@ -59,6 +59,7 @@ class LabTransISF:
         self._count: int | None = None
         self._grid: Grid | None = None
         self._density = False
+        self.causes = 1
         if np.ndim(cuts):
             if t_max is not None:
                 raise ValueError("Explicit `cuts` already end the grid; leave out `t_max`.")
@@ -91,6 +92,7 @@ class LabTransISF:
             "Start the cuts at 0.",
             time=y.upper,
         )
+        self.causes = max(1, int(causes_of(y).max()))
         self._density = _enters_inside_cell(counted, self._grid)
         return self
 
@@ -165,7 +167,7 @@ def locate(y: np.recarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         )
     happened &= ~late & ~early
     times = np.column_stack([y.entry, y.lower, np.where(happened, y.upper, y.lower)])
-    return grid.position(times), happened.astype(np.int64)
+    return grid.position(times), happened * causes_of(y)
 
 
 def _enters_inside_cell(y: np.recarray, grid: Grid) -> bool:

@@ -12,10 +12,12 @@ TINY = 1e-30  # A probability below this is taken from the logit, before it unde
 class ISFLoss(nn.Module):
     """The mean of `-ln[(S(L) - S(R)) / S(A)]` over rows.
 
+    With several causes, the numerator is the part of that drop which is the observed cause's.
+
     Shapes:
-        logits: [n, 1, 2K + 1], at Simpson's nodes; the hazard per cell is their softplus.
+        logits: [n, causes, 2K + 1], at Simpson's nodes; the hazard per cell is their softplus.
         bounds: [n, 3], the positions A <= L <= R. L = R asks for the density there.
-        events: [n]; 0 means that nothing happened by L, so that S(R) counts as 0.
+        events: [n], the cause; 0 means that nothing happened by L, so that S(R) counts as 0.
         weights: [n], optional; they multiply the rows' terms.
 
     >>> logits = torch.zeros(1, 1, 5)  # A hazard of ln 2 halves survival in each cell.
@@ -34,18 +36,33 @@ class ISFLoss(nn.Module):
 def log_likelihood(logits: Tensor, bounds: Tensor, events: Tensor) -> Tensor:
     """Each row's term of `ISFLoss`, with the opposite sign. Densities are per cell."""
     check_layout(bounds, events)
-    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))[:, 0]
-    bounds = bounds.to(logits.dtype)
-    edges = piece_edges(logits.shape[-1], logits)
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    bounds, competing = bounds.to(logits.dtype), logits.shape[1] > 1
+    edges, rates = piece_edges(logits.shape[-1], logits), F.softplus(logits)
     # Summing over each span avoids the cancellation in H(R) - H(L).
     exposure = edges.clamp(bounds[:, :2, None], bounds[:, 1:, None]).diff()
-    before, within = (exposure * F.softplus(logits)[:, None]).sum(-1).unbind(1)
+    steps = exposure * (rates.sum(1, keepdim=True) if competing else rates)
+    before, within = steps.sum(-1).unbind(1)
 
+    place = piece_of(bounds[:, 2:], edges)
+    if competing:
+        cause = (events.long()[:, None] - 1).clamp(min=0)
+        own = rates.gather(1, cause[:, :, None].expand(-1, -1, rates.shape[-1]))[:, 0]
+        chance = piece_incidence(own * exposure[:, 1], steps[:, 1]).sum(-1)
+        place = place + cause * logits.shape[-1]
+    else:  # The same sum, which telescopes.
+        chance = -torch.expm1(-within)
     width = bounds[:, 2] - bounds[:, 1]
-    at_upper = logits.gather(1, piece_of(bounds[:, 2:], edges))[:, 0]
+    at_upper = logits.flatten(1).gather(1, place)[:, 0]
     pointwise = log_softplus(at_upper) + width.where(width > 0, 1).log()
-    spanned = torch.log(-torch.expm1(-within.clamp(min=TINY)))
-    return spanned.where(within > TINY, pointwise).where(events > 0, 0) - before
+    spanned = chance.clamp(min=TINY).log()
+    return spanned.where(chance > TINY, pointwise).where(events > 0, 0) - before
+
+
+def piece_incidence(own: Tensor, total: Tensor) -> Tensor:
+    """`S(start) (1 - exp(-dH)) dH_k / dH` for each piece, from the steps `dH_k` and `dH`."""
+    total = total + 1e-15  # Keeps 0 / 0 and its gradient finite.
+    return own * (torch.exp(total - total.cumsum(-1)) * torch.expm1(-total) / -total)
 
 
 def log_softplus(logits: Tensor) -> Tensor:
@@ -73,4 +90,12 @@ def check_layout(bounds: Tensor, events: Tensor) -> None:
         raise ValueError(
             f"ISF's target has shapes [n, 3] and [n], not {list(bounds.shape)} and "
             f"{list(events.shape)}. Make it with ISF.label_transform(), also for validation rows."
+        )
+
+
+def check_causes(highest: int, causes: int) -> None:
+    if highest > causes:
+        raise ValueError(
+            f"The outcomes hold cause {highest}, but the model knows {causes}. "
+            "Build it with `causes=labtrans.causes`."
         )

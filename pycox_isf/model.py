@@ -30,6 +30,7 @@ class ISF(Predictions, Fitting):
         optimizer, device: as for any pycox model.
         duration_index: `labtrans.cuts`.
         loss: by default `ISFLoss()`.
+        causes: `labtrans.causes`, for competing risks.
 
     >>> x, durations, events = np.eye(4), [1, 2, 3, 4], [1, 1, 0, 1]
     >>> labtrans = ISF.label_transform(epsilon=1.0)
@@ -51,10 +52,14 @@ class ISF(Predictions, Fitting):
         device: Any = None,
         duration_index: Any = None,
         loss: Any = None,
+        *,
+        causes: int | None = None,
     ) -> None:
         if isinstance(net, str | os.PathLike):
             net = storage.load_pickled(net)
-        complete = net if isinstance(net, ISFNet) else ISFNet(net)
+        complete = net if isinstance(net, ISFNet) else ISFNet(net, causes=causes or 1)
+        if causes not in (None, complete.causes):
+            raise ValueError(f"This ISFNet has {complete.causes} causes. Build it with {causes=}.")
         if duration_index is not None:
             complete.cuts = duration_index
         super().__init__(complete, ISFLoss() if loss is None else loss, optimizer, device)

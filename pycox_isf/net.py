@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .checks import count
 from .grid import Grid
 from .heads import MLPHead, TimeCode, apply_head
 from .loss import inverse_softplus
@@ -15,18 +16,19 @@ WIDTH = 32
 
 
 class ISFNet(nn.Module):
-    """The hazard's logit `H(E(x) + PE(t))` at Simpson's nodes, as [n, 1, 2K + 1].
+    """The hazard's logit `H(E(x) + PE(t))` at Simpson's nodes, as [n, causes, 2K + 1].
 
     Arguments:
         encoder: any module from the inputs to [n, width]. If it returns a tuple, the rest follows
             the logits to the loss, and predictions use its `predict` method where it has one.
         width: the encoder's output width.
-        head: any module from [m, width] to [m, 1]; by default `MLPHead(width)`.
+        head: any module from [m, width] to [m, causes]; by default `MLPHead(width)`.
         time_code: by default `TimeCode()`.
         gain: multiplies the encoder's output. Below 1, the net learns the shape in time before
             it can overfit the covariates; the paper's is 1.
         baseline: fixed offsets to the logits, from `marginal_baseline`, so that the net need only
             scale the marginal hazard.
+        causes: the number of competing risks.
 
     `ISF` gives the net its grid. Without a model, set `net.cuts = labtrans.cuts`.
     """
@@ -42,12 +44,13 @@ class ISFNet(nn.Module):
         time_code: TimeCode | None = None,
         gain: float = 0.25,
         baseline: Tensor | None = None,
+        causes: int = 1,
     ) -> None:
         super().__init__()
-        self.encoder, self.width, self.gain = encoder, width, gain
-        self.head = MLPHead(width) if head is None else head
+        self.encoder, self.width, self.gain, self.causes = encoder, width, gain, causes
+        self.head = MLPHead(width, causes=causes) if head is None else head
         self.time_code = TimeCode() if time_code is None else time_code
-        self.bias = nn.Parameter(torch.zeros(1, 1))
+        self.bias = nn.Parameter(torch.zeros(count(causes, "causes"), 1))
         self.register_buffer("code", torch.empty(0, width), persistent=False)
         self.register_buffer("baseline", None if baseline is None else baseline.clone())
         self._cuts = torch.empty(0, dtype=torch.float64)
@@ -57,14 +60,14 @@ class ISFNet(nn.Module):
             break
 
     @classmethod
-    def paper(cls, in_features: int, dropout: float = 0.5) -> "ISFNet":
+    def paper(cls, in_features: int, dropout: float = 0.5, causes: int = 1) -> "ISFNet":
         """The paper's net: E with 256, 512 and 256 units, H with 256, and Eq. 12 on positions."""
         layers: list[nn.Module] = []
         for inputs, units in pairwise([in_features, 256, 512, 256]):
             layers += [nn.Linear(inputs, units), nn.LayerNorm(units), nn.GELU()]
             layers.append(nn.Dropout(dropout))
-        head, time_code = MLPHead(256, norm=True), TimeCode(None, 10_000.0)
-        return cls(nn.Sequential(*layers), 256, head, time_code, gain=1.0)
+        head, time_code = MLPHead(256, norm=True, causes=causes), TimeCode(None, 10_000.0)
+        return cls(nn.Sequential(*layers), 256, head, time_code, gain=1.0, causes=causes)
 
     @property
     def cells(self) -> int:
@@ -102,7 +105,7 @@ class ISFNet(nn.Module):
         return bool((self.bias == self._neutral_bias()).all())
 
     def start_at(self, rate: Tensor) -> None:
-        """Start from a constant hazard per cell."""
+        """Start from a constant hazard per cell, one for each cause."""
         with torch.no_grad():
             self.bias.copy_(inverse_softplus(rate).view(-1, 1))
 
@@ -134,9 +137,9 @@ class ISFNet(nn.Module):
                 f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
             )
         logits = apply_head(self.head, self.gain * encoded, code, window)
-        if logits.shape[1] != len(self.bias):
+        if logits.shape[1] != self.causes:
             raise ValueError(
-                f"The head must return {len(self.bias)} values a row, not {logits.shape[1]}."
+                f"The head must return {self.causes} values a row, not {logits.shape[1]}."
             )
         if self.baseline is None:
             return logits + self.bias

@@ -1,6 +1,7 @@
 """The prediction methods that `ISF` and its interpolation share."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from .curves import Curves
 from .grid import Grid
 from .inputs import row_count, split
 from .labels import locate
-from .loss import log_likelihood
+from .loss import check_causes, log_likelihood
 from .modes import evaluating
-from .outcomes import as_outcomes
+from .outcomes import as_outcomes, as_subjects, causes_of
 from .survival_module import SurvivalModule
 
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
@@ -94,10 +95,13 @@ class Predictions:
         num_workers: int = 0,
         *,
         times: Any = None,
+        cause: int | None = None,
     ) -> Any:
-        """The hazard [subjects, times], as a rate per unit of your time."""
+        """The hazard [subjects, times] of one `cause` or of all, per unit of your time."""
+        if cause is not None:
+            check_causes(checks.count(cause, "cause"), self.net.causes)
         options = batch_size, numpy, eval_, to_cpu, num_workers
-        return self._at_times(Curves.hazard, times, input, *options)
+        return self._at_times(partial(Curves.hazard, cause=cause), times, input, *options)
 
     def predict_pmf(
         self,
@@ -123,6 +127,51 @@ class Predictions:
     ) -> Any:
         """The density [subjects, times] of the event time, per unit of your time."""
         return self._at_times(Curves.density, times, input, batch_size, numpy)
+
+    def predict_cif(
+        self,
+        input: Any,
+        *,
+        times: Any = None,
+        given: Any = None,
+        batch_size: int = 8224,
+        numpy: bool | None = None,
+    ) -> Any:
+        """Cumulative incidences [causes, times, subjects], laid out as pycox's DeepHit does."""
+        at = self._times(times)
+        by_subject = self._read(
+            lambda curves, given: curves.incidence(at, given).float(),
+            *(input, batch_size, numpy),
+            per_subject=self._given(given),
+            columns=len(at) * self.net.causes,
+        )
+        return by_subject.swapaxes(0, 1).swapaxes(1, 2)
+
+    def predict_surv_path(
+        self, input: Any, starts: Any, subjects: Any = None, *, times: Any = None
+    ) -> pd.DataFrame:
+        """Survival along covariate paths, with a column per subject.
+
+        Each row of `input` holds from its time in `starts` until its subject's next row, and the
+        last for ever. A curve is 1 up to its first start. Without `subjects`, there is one path.
+        """
+        at, starts = self._times(times), checks.non_negative(starts, "starts")
+        subjects, codes = as_subjects(np.zeros(len(starts), int) if subjects is None else subjects)
+        checks.same_length(starts=starts, subjects=subjects)
+        stops = pd.Series(starts).sort_values().groupby(pd.Series(codes)).shift(-1).sort_index()
+        remedy = "Give each of a subject's rows its own start."
+        checks.refuse(
+            stops.to_numpy() == starts, "Two rows start together", remedy, subject=subjects
+        )
+
+        def gained(curves: Curves, spans: np.ndarray) -> Tensor:
+            first, last = curves.cumulative_hazard(spans).T[:, :, None]
+            return curves.cumulative_hazard(at).clamp(first, last) - first
+
+        spans = np.column_stack([starts, stops.fillna(np.inf)])
+        parts = self._read(gained, input, numpy=True, per_subject=spans, columns=len(at))
+        total = pd.DataFrame(parts, copy=False).groupby(codes).sum().to_numpy()
+        return pd.DataFrame(np.exp(-total.T).astype(np.float32), at, pd.unique(subjects))
 
     def predict_quantile(
         self,
@@ -183,22 +232,32 @@ class Predictions:
         batch_size: int = 8224,
         numpy: bool | None = None,
     ) -> Any:
-        """Event times [subjects, n] drawn from the model; inf is a time past the last cut."""
-        n, rng = checks.count(n, "n"), np.random.default_rng(seed)
-        return self._read(
-            lambda curves, given: curves.invert(
-                rng.exponential(size=(len(curves.rates), n)), given
-            ),
-            *(input, batch_size, numpy),
-            per_subject=self._given(given),
-            columns=n,
-        )
+        """Event times [subjects, n] drawn from the model; inf is a time past the last cut.
+
+        With competing risks the result is `(times, causes)`, and the cause of inf is 0.
+        """
+        n, (clock, dice) = checks.count(n, "n"), np.random.default_rng(seed).spawn(2)
+
+        def draw(curves: Curves, given: np.ndarray | None) -> Tensor:
+            times = curves.invert(clock.exponential(size=(len(curves.rates), n)), given)
+            if self.net.causes == 1:
+                return times
+            causes = curves.cause_at(times.cpu().numpy(), dice.random(times.shape))
+            return torch.stack([times, causes], 1)
+
+        out = self._read(draw, input, batch_size, numpy, per_subject=self._given(given), columns=n)
+        if self.net.causes == 1:
+            return out
+        return out[:, 0], out[:, 1].long() if torch.is_tensor(out) else out[:, 1].astype(np.int64)
 
     def log_likelihood(
         self, input: Any, y: Any, *, batch_size: int = 8224, numpy: bool | None = None
     ) -> Any:
         """Each subject's log-likelihood; an exact time counts by its density per unit of time."""
         y, grid = as_outcomes(y), self._grid
+        check_causes(causes_of(y).max(initial=0), self.net.causes)
+        if self.net.causes > 1 and not hasattr(y, "cause"):
+            raise ValueError("This model has several causes. Give `y` from `competing_risks`.")
         bounds, events = locate(y, grid)
         exact = (events > 0) & (y.lower == y.upper)
         log_widths = exact * np.log(grid.widths[grid.cell(grid.snap(y.lower))])
@@ -277,7 +336,7 @@ class Predictions:
                     part = answer(Curves(_finite(logits), grid, self._sub), _of(per_subject, rows))
                     parts.append(part.cpu() if numpy or to_cpu else part)
         if per_subject is not None and per_subject.ndim:
-            checks.same_length(input=range(done), **{"given or y": per_subject})
+            checks.same_length(input=range(done), **{"given, starts or y": per_subject})
         return torch.cat(parts).numpy() if numpy else torch.cat(parts)
 
 
@@ -311,7 +370,8 @@ def _of(per_subject: np.ndarray | None, rows: slice) -> np.ndarray | None:
         return None if per_subject is None else per_subject.reshape(1)
     if rows.stop > len(per_subject):
         raise ValueError(
-            f"Lengths differ: `given` or `y` has {len(per_subject)} rows, and the input has more."
+            f"Lengths differ: `given`, `starts` or `y` has {len(per_subject)} rows, "
+            "and the input has more."
         )
     return per_subject[rows]
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from .callbacks import AverageWeights, KeepBest
 from .encoders import Projection, TabularEncoder
-from .heads import MLPHead, TimeCode
+from .heads import TimeCode
 from .marginal import marginal_baseline
 from .model import ISF
 from .net import ISFNet
@@ -50,10 +50,10 @@ def recipes_for(columns: int, events: int) -> tuple[Recipe, ...]:
 
 
 def fit_member(
-    recipe: Recipe, train: Any, val: Any, continuous: int, cuts: Any, epochs: int, device: Any
+    recipe: Recipe, train: Any, val: Any, continuous: int, labtrans: Any, epochs: int, device: Any
 ) -> ISF:
     """Build one member and train it through `ISF.fit`; `train` and `val` are `(x, target)`."""
-    x, target = train
+    (x, target), cuts = train, labtrans.cuts
     front, columns = [], x.shape[1]
     if recipe.view == "strongest":
         kept = _strongest(x, *target)
@@ -63,12 +63,15 @@ def fit_member(
         continuous = int((kept < continuous).sum())
     elif recipe.view == "whitened" and columns <= MAX_WHITENED:
         front = [_whitening(x)]
-    net, lr = _net(recipe, front, columns, continuous, marginal_baseline(target, cuts))
+    net, lr = _net(
+        recipe, front, columns, continuous, marginal_baseline(target, cuts, labtrans.causes)
+    )
 
     groups: list[dict[str, Any]] = [{"params": []}, {"params": [], "weight_decay": 0.0}]
     for name, parameter in net.named_parameters():
         groups[not name.endswith("weight")]["params"].append(parameter)
-    model = ISF(net, torch.optim.AdamW(groups, lr, weight_decay=0.2), device, cuts)
+    decay = min(0.3, 300 / len(x))  # Like a prior, it fades as the rows grow.
+    model = ISF(net, torch.optim.AdamW(groups, lr, weight_decay=decay), device, cuts)
     batch = int(np.clip(len(x) // 10, 16, np.clip(len(x) // 50, 256, 2048)))
     patience = max(4, 60 * batch // len(x))
     callbacks = [AverageWeights(50), KeepBest(min(patience, 20))]
@@ -80,11 +83,13 @@ def _net(
     recipe: Recipe, front: list[Any], columns: int, continuous: int, baseline: torch.Tensor
 ) -> tuple[ISFNet, float]:
     """The net and its learning rate."""
+    causes = len(baseline)
     if not recipe.hidden:
+        width, code = 8 * causes, TimeCode(3.0, 4.0)
         # From zero, so that stopping early shrinks the coefficients as a ridge would.
-        linear, head = nn.Linear(columns, 8, bias=False), nn.Linear(8, 1, bias=False)
+        linear, head = nn.Linear(columns, width, bias=False), nn.Linear(width, causes, bias=False)
         nn.init.zeros_(linear.weight)
-        net = ISFNet(nn.Sequential(*front, linear), 8, head, TimeCode(3.0, 4.0), 1.0, baseline)
+        net = ISFNet(nn.Sequential(*front, linear), width, head, code, 1.0, baseline, causes)
         return net, 2 * recipe.lr * min(1, (20 / columns) ** 0.5)
     embedded = 0 if recipe.spread is None else min(continuous, MAX_EMBEDDINGS)
     encoder = TabularEncoder(
@@ -93,8 +98,9 @@ def _net(
         spread=recipe.spread or 0.0,
         dropout=recipe.dropout,
     )
-    head, code = MLPHead(WIDTH), TimeCode(recipe.span)  # type: ignore[assignment]
-    return ISFNet(nn.Sequential(*front, encoder), WIDTH, head, code, 0.5, baseline), recipe.lr
+    code = TimeCode(recipe.span)
+    net = ISFNet(nn.Sequential(*front, encoder), WIDTH, None, code, 0.5, baseline, causes)
+    return net, recipe.lr
 
 
 def _whitening(x: np.ndarray) -> Projection:

@@ -1,11 +1,12 @@
 """Event times from a known hazard, and ways to see them only in part."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .outcomes import interval_censored
+from .outcomes import competing_risks, durations_and_events, interval_censored
 
 
 @dataclass(frozen=True)
@@ -84,3 +85,26 @@ def censor(
 def _stream(seed: Any, purpose: int) -> np.random.Generator:
     """One seed used for covariates, events and censoring must still give independent draws."""
     return np.random.default_rng([purpose, int(np.random.default_rng(seed).integers(2**63))])
+
+
+@dataclass(frozen=True)
+class Competing:
+    """Causes 1, 2, ... with these hazards, of which the first to strike is seen."""
+
+    causes: Sequence[Weibull]
+
+    def incidence(self, x: Any, times: Any) -> np.ndarray:
+        """The true incidences [causes, times, subjects], by a fine numerical sum."""
+        fine = np.union1d(times, np.max(times) * np.linspace(0, 1, 1001) ** 2)
+        drops = -np.diff(np.prod([cause.survival(x, fine) for cause in self.causes], 0))
+        hazards = np.array([cause.hazard(x, (fine[1:] + fine[:-1]) / 2) for cause in self.causes])
+        totals = np.insert((drops * hazards / hazards.sum(0)).cumsum(-1), 0, 0, -1)
+        return totals[..., np.searchsorted(fine, times)].swapaxes(1, 2)
+
+    def sample(self, x: Any, *, seed: Any = None, **censoring: float) -> np.recarray:
+        """Outcomes, under `censor`'s `end` and `dropout_rate`."""
+        rng = np.random.default_rng(seed)
+        times = np.array([cause.sample(x, seed=rng) for cause in self.causes])
+        y = censor(times.min(0), seed=rng, **censoring)
+        durations, events = durations_and_events(y, user="Competing.sample")
+        return competing_risks(durations, events * (times.argmin(0) + 1))

@@ -9,13 +9,14 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from tqdm import tqdm
 
 from . import checks, peers
 from .columns import Columns, as_table
 from .estimator import ISFEstimator
+from .folds import split_folds
 from .inputs import rows_of
 from .outcomes import as_sksurv, durations_and_events
 from .seeding import seeded
@@ -53,7 +54,7 @@ def compare(
     X = X if hasattr(X, "iloc") or isinstance(X, np.ndarray) else as_table(X)
     checks.same_length(X=X, y=durations)
     if isinstance(folds, int):
-        folds = StratifiedKFold(folds, shuffle=True, random_state=seed)
+        folds = split_folds(y, folds, seed=seed)
     every = np.arange(len(X))
     splits = [(every[train], every[test]) for train, test in check_cv(folds).split(X, events)]
     jobs = [

@@ -31,7 +31,7 @@ def build(features, y, *grid, net=None, lr=0.01, weights=None, **options):
     labtrans = ISF.label_transform(*grid, **options)
     target = labtrans.fit_transform(y, weights=weights)
     net = mlp(features) if net is None else net
-    return ISF(net, tt.optim.Adam(lr), "cpu", labtrans.cuts), target
+    return ISF(net, tt.optim.Adam(lr), "cpu", labtrans.cuts, causes=labtrans.causes), target
 
 
 def converge(x, y, *grid, wrong_start=None, steps=300, **options):

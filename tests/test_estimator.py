@@ -164,7 +164,9 @@ def test_a_study_hands_it_the_raw_table(fitted):
 
 
 def test_too_little_data():
-    with pytest.raises(ValueError, match="9 rows and 0 events"):
+    with pytest.raises(ValueError, match="no events"):
         quick().fit(np.eye(9), (np.ones(9), np.zeros(9)))
+    with pytest.raises(ValueError, match="5 folds need as many subjects; there are 1"):
+        quick().fit([[1]], ([1], [1]))
     model = quick().fit(np.eye(5), ([1, 1, 1, 1, 1], [0, 0, 1, 0, 0]))
     assert 0.5 < model.predict_surv(np.eye(5), times=1).mean() < 0.95
