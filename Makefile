@@ -1,26 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/ready
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
 .PHONY: demo test lint notebooks
 
-demo: $(READY)
+demo: .venv/has-package
 	$(BIN)/python -m pycox_isf
 
 # One thread a worker: the tests' nets are too small to use more.
-test: $(READY)
+test: .venv/has-tools
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-lint: $(READY)
+lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Runs every notebook; `make notebooks SAVE=--inplace` also stores the outputs.
-notebooks: $(READY)
+notebooks: .venv/has-tools
 	PATH="$(abspath $(BIN)):$$PATH" jupyter execute $(SAVE) notebooks/*.ipynb
 
-$(READY): setup.cfg constraints.txt
+.venv/has-package: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) .
+	touch $@
+
+.venv/has-tools: .venv/has-package
+	$(INSTALL) ".[bayes,dev]"
 	touch $@

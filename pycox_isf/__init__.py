@@ -8,7 +8,7 @@ from .evaluation import EvalSurv
 from .folds import split_folds
 from .heads import MLPHead, TimeCode
 from .labels import LabTransISF
-from .loss import ISFLoss
+from .loss import ISFLoss, RandomWalkLoss
 from .marginal import marginal_baseline
 from .model import ISF
 from .net import ISFNet
@@ -27,6 +27,7 @@ __all__ = [
     "KeepBest",
     "LabTransISF",
     "MLPHead",
+    "RandomWalkLoss",
     "TabularEncoder",
     "TimeCode",
     "competing_risks",

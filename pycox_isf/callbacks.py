@@ -1,6 +1,8 @@
 """Callbacks of our own, and what torchtuples' need in order to be safe."""
 
 import math
+from collections.abc import Iterable
+from inspect import getmodule
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,10 @@ class AverageWeights(tt.callbacks.Callback):
         self.steps = steps
 
     def on_fit_start(self) -> None:
+        if "batches_per_epoch" not in self.model.fit_info:
+            raise ValueError(
+                "AverageWeights must know when an epoch ends. Give the loader a length."
+            )
         self.live = list(self.model.net.parameters())
         self.spare = [weights.detach().clone() for weights in self.live]
         self.taken, self.averaged = 0, False
@@ -69,11 +75,12 @@ class StopOnDivergence(tt.callbacks.Callback):
 class KeepBest(tt.callbacks.Callback):
     """Stop after `patience` epochs with no better validation loss, and restore the best weights.
 
-    Unlike torchtuples' EarlyStopping, it writes no file.
+    Unlike torchtuples' EarlyStopping, it writes no file. A later epoch counts as the best while
+    its loss is within `tolerance` of the lowest: stopping on mere noise would shrink real effects.
     """
 
-    def __init__(self, patience: int = 10) -> None:
-        self.patience = patience
+    def __init__(self, patience: int = 10, tolerance: float = 0.0) -> None:
+        self.patience, self.tolerance = patience, tolerance
 
     def on_fit_start(self) -> None:
         self.best, self.waited = np.inf, 0
@@ -84,6 +91,7 @@ class KeepBest(tt.callbacks.Callback):
         self.waited += 1
         if loss < self.best:
             self.best, self.waited = loss, 0
+        if loss <= self.best + self.tolerance:
             self.weights = {name: w.clone() for name, w in self.model.net.state_dict().items()}
         return self.waited >= self.patience
 
@@ -92,16 +100,27 @@ class KeepBest(tt.callbacks.Callback):
             self.model.net.load_state_dict(self.weights)
 
 
-def restart(watchers: list[Any], has_validation: bool) -> None:
+def refuse_blind(callbacks: Iterable[Any]) -> None:
+    """Raise if a callback needs validation data, which the caller has not got."""
+    for callback in callbacks:
+        watches = isinstance(callback, Watcher) and _reads_log(callback)
+        if isinstance(callback, KeepBest) or (watches and callback.dataset == "val"):
+            raise ValueError(
+                f"{type(callback).__name__} watches the validation loss, but there is no "
+                "validation data. Pass `val_data=(x_val, y_val)`."
+            )
+
+
+def _reads_log(watcher: Any) -> bool:
+    """Whether the score is torchtuples' own, rather than a function of the user's."""
+    return watcher.get_score is None or getmodule(watcher.get_score) is tt.callbacks
+
+
+def restart(watchers: list[Any]) -> None:
     """Make early stopping forget earlier fits."""
     for watcher in watchers:
-        if getattr(watcher.get_score, "__module__", None) == tt.callbacks.__name__:
-            watcher.get_score = None  # torchtuples' own, bound to the earlier model's log.
-        if watcher.get_score is None and watcher.dataset == "val" and not has_validation:
-            raise ValueError(
-                f"{type(watcher).__name__} watches the validation loss, but there is no "
-                "validation data. Pass `val_data=(x_val, y_val)`, or watch dataset='train'."
-            )
+        if _reads_log(watcher):
+            watcher.get_score = None  # It was bound to the earlier model's log.
         watcher.cur_best = np.inf if watcher.minimize else -np.inf
         watcher._iter_since_best = 0
         if isinstance(watcher, tt.callbacks.EarlyStoppingCycle) and hasattr(watcher, "model"):

@@ -63,6 +63,12 @@ def count(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
+def probability(value: float, name: str) -> float:
+    if not 0 < value < 1:
+        raise ValueError(f"`{name}` must lie between 0 and 1, not {value}.")
+    return value
+
+
 def choice(value: Any, name: str, options: tuple[Any, ...]) -> None:
     if value not in options:
         raise ValueError(f"`{name}` must be one of {options}, not {value!r}.")

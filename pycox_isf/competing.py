@@ -1,13 +1,14 @@
 """Scores for cumulative incidences."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pycox.utils import idx_at_times, kaplan_meier
 
 from . import checks
 from .evaluation import EvalSurv, time_average
+from .marginal import kaplan_meier
 from .outcomes import as_outcomes, causes_of, durations_and_events, records
 
 
@@ -39,12 +40,9 @@ class EvalCompeting:
         A competing event is no censoring: that subject is known never to have `cause`.
         """
         alone, times = self._alone(cause), checks.numbers(time_grid, "time_grid")
-        followed = kaplan_meier(self.durations, 1 - self.events)
-        known = np.r_[1, followed][np.searchsorted(followed.index, self.durations)]
-        scores = []
-        for time, chance in zip(
-            times, followed.iloc[idx_at_times(followed.index, times, "post")], strict=True
-        ):
+        followed = partial(kaplan_meier, self.durations, 1 - self.events)
+        known, scores = followed(np.nextafter(self.durations, -1)), []
+        for time, chance in zip(times, followed(times), strict=True):
             ended = self.durations <= time
             weights = np.where(ended, self.events / known, 1 / (chance or 1))
             errors = 1 - alone.surv_at_times([time]).to_numpy(float)[0] - ended * alone.events

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from .grid import FLOAT32_STEP, MAX_CELLS, check_size
+from .marginal import kaplan_meier
 from .outcomes import typical_times
 
 DEFAULT_CELLS = 64
@@ -28,9 +29,8 @@ def kaplan_meier_cuts(
     y: np.recarray, weights: np.ndarray, count: int, origin: float, end: float
 ) -> np.ndarray:
     """pycox's "quantiles": equal drops of the Kaplan-Meier curve, here with weights."""
-    times, group = np.unique(typical_times(y), return_inverse=True)
-    at_risk = np.bincount(group, weights)[::-1].cumsum()[::-1]
-    surv = np.cumprod(1 - np.bincount(group, weights * np.isfinite(y.upper)) / at_risk)
+    times = np.unique(typical_times(y))
+    surv = kaplan_meier(typical_times(y), np.isfinite(y.upper), times, weights)
     levels = np.linspace(surv[-1], surv[0] if times[0] == 0 else 1, count)[1:-1]
     inner = times[(np.searchsorted(-surv, -levels, "right") - 1).clip(0)]
     return _between(inner, origin, end)

@@ -8,22 +8,21 @@ import numpy as np
 import pandas as pd
 import torch
 import torchtuples as tt
-from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 from tqdm import tqdm
 
 from . import checks, storage
 from .columns import Columns, as_table
 from .concordance import Concordance
-from .curves import Curves
+from .draws import cumulative_hazard, margin
 from .ensemble import Ensemble, stacking_weights
 from .folds import fold_numbers
 from .inputs import split
 from .labels import LabTransISF
 from .loss import log_likelihood
+from .model import ISF
 from .outcomes import as_outcomes, as_weights, durations_and_events
 from .predictions import Predictions
 from .recipes import fit_member, recipes_for
@@ -99,15 +98,15 @@ class ISFEstimator(Predictions, BaseEstimator):
         It is no exact confidence band; docs/results.md gives its measured coverage.
         """
         surv = self.predict_surv_df(X, times)
-        at, grid = surv.index.to_numpy(), self._grid
-        logs = np.log(-np.log(surv.to_numpy(float).clip(1e-30, 1 - 1e-12)))
+        draws = self.predict_surv_draws(X, surv.index.to_numpy().clip(max=self._grid.end))
+        half = margin(((w, np.log(cumulative_hazard(s))) for w, s in draws), level).T
+        return surv ** np.exp(half), surv ** np.exp(-half)
 
-        def log_total(logits: Tensor) -> Tensor:
-            return Curves(logits, grid).cumulative_hazard(at).clamp(min=1e-12).log()
-
-        spread = self._disagreement(log_total, X, level).T
-        low, high = (np.exp(-np.exp(logs + sign * spread)) for sign in (1, -1))
-        return np.minimum(surv, low), np.maximum(surv, high)
+    def predict_surv_draws(self, X: Any, times: Any = None) -> Iterator[tuple[float, np.ndarray]]:
+        """Yield each member's weight and survival [subjects, times]."""
+        device, x = self.net.weights.device, self.columns_.transform(X)
+        for weight, member in zip(self.net.weights.tolist(), self.net.members, strict=True):
+            yield weight, ISF(member, device=device).predict_surv(x, times=times)
 
     def predict_survival_function(self, X: Any, return_array: bool = False) -> np.ndarray:
         """scikit-survival's step functions, or their values at `unique_times_`."""
@@ -196,18 +195,6 @@ class ISFEstimator(Predictions, BaseEstimator):
             raise ValueError("The data has no rows.")
         for part in split(table, checks.count(batch_size, "batch_size")):
             yield (torch.from_numpy(self.columns_.transform(part)).to(device),)
-
-    @torch.no_grad()
-    def _disagreement(self, answer: Any, X: Any, level: float) -> np.ndarray:
-        """Half the width of a normal interval with the members' spread in `answer(logits)`."""
-        if not 0 < level < 1:
-            raise ValueError(f"`level` must lie between 0 and 1, not {level}.")
-        weights, parts = self.net.weights.double(), []
-        for batch in self._batches(X, 512, 0):
-            values = torch.stack([answer(member.predict(*batch)) for member in self.net.members])
-            deviations = values - torch.tensordot(weights, values, 1)
-            parts.append(torch.tensordot(weights, deviations.square(), 1).sqrt().cpu())
-        return stats.norm.ppf((1 + level) / 2) * torch.cat(parts).numpy()
 
     def _steps(self, values: np.ndarray, return_array: bool) -> np.ndarray:
         from sksurv.functions import StepFunction

@@ -12,6 +12,7 @@ from scipy.integrate import simpson
 
 from . import calibration, checks
 from .concordance import Concordance
+from .draws import interpolate
 from .inputs import row_count, rows_of
 from .outcomes import as_sksurv, durations_and_events
 
@@ -132,8 +133,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
 
         Subjects are drawn again, alike for both, and Kaplan-Meier censoring is estimated again.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"`level` must lie between 0 and 1, not {level}.")
+        checks.probability(level, "level")
         if other is not None and not (
             np.array_equal(self.durations, other.durations) and (self.events == other.events).all()
         ):
@@ -230,19 +230,6 @@ def check_curves(surv: Any, subjects: int) -> None:
             "Check that subject's features, and that training did not diverge.",
             column=surv.columns,
         )
-
-
-def interpolate(surv: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-    """Read curves along straight lines, at shared times [m, 1] or at each one's own [m, n]."""
-    index, values = surv.index.to_numpy(float), surv.to_numpy()
-    if index[0] > 0:
-        index, values = np.r_[0, index], np.vstack([np.ones_like(values[0]), values])
-    position = np.interp(times, index, np.arange(len(index)))
-    below, above = (
-        np.take_along_axis(values, row.astype(int), 0).astype(float)
-        for row in (np.floor(position), np.ceil(position))
-    )
-    return below + position % 1 * (above - below)
 
 
 def _shared_curve(curve: pd.Series, subjects: int) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from . import checks, optimizers
-from .callbacks import StopOnDivergence, Watcher, restart
+from .callbacks import StopOnDivergence, Watcher, refuse_blind, restart
 from .inputs import (
     TreeLoader,
     as_batch,
@@ -97,7 +97,9 @@ class Fitting(SurvBase):
             callbacks = tt.callbacks.CallbackHandler(list(callbacks or []))
         named = dict(callbacks.items())
         watchers = [c for c in named.values() if isinstance(c, Watcher)]
-        restart(watchers, val_dataloader is not None)
+        if val_dataloader is None:
+            refuse_blind(named.values())
+        restart(watchers)
         searching = any(isinstance(c, tt.callbacks.LRFinder) for c in named.values())
         named["divergence"] = StopOnDivergence(quietly=searching)
         optimizers.fuse(self.optimizer)

@@ -1,10 +1,13 @@
 """The one likelihood, for any censoring (the paper's Eq. 20)."""
 
+import math
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .grid import piece_edges, piece_of
+from .grid import Grid, piece_edges, piece_of
 
 TINY = 1e-30  # A probability below this is taken from the logit, before it underflows.
 
@@ -31,6 +34,31 @@ class ISFLoss(nn.Module):
     ) -> Tensor:
         terms = log_likelihood(logits, bounds, events)
         return -(terms if weights is None else terms * weights).mean()
+
+
+class RandomWalkLoss(ISFLoss):
+    """`ISFLoss`, plus a random-walk prior: a penalty on steps in each subject's log hazard.
+
+    The penalty is `strength * K * sum(step^2)` over the K cells of `cuts`, so a steady drift costs
+    the same on any number of them. Steps are in the hazard per unit of time, so a constant hazard
+    costs nothing, whatever the cells' widths.
+    """
+
+    def __init__(self, cuts: Any, strength: float = 0.01) -> None:
+        super().__init__()
+        if not 0 <= strength < math.inf:
+            raise ValueError(f"`strength` must be 0 or more, not {strength}.")
+        self.strength, self.log_widths = strength, torch.tensor(Grid(cuts).widths).log()
+
+    def forward(
+        self, logits: Tensor, bounds: Tensor, events: Tensor, weights: Tensor | None = None
+    ) -> Tensor:
+        rates = F.softplus(logits)
+        by_cell = rates[..., :-1:2] + 4 * rates[..., 1::2] + rates[..., 2::2]
+        steps = (by_cell.clamp(min=TINY).log() - self.log_widths.to(rates)).diff()
+        roughness = len(self.log_widths) * steps.square().sum((1, 2))
+        penalty = (roughness if weights is None else roughness * weights).mean()
+        return super().forward(logits, bounds, events, weights) + self.strength * penalty
 
 
 def log_likelihood(logits: Tensor, bounds: Tensor, events: Tensor) -> Tensor:

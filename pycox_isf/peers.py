@@ -14,7 +14,8 @@ from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from .callbacks import KeepBest
-from .evaluation import EvalSurv, interpolate
+from .draws import read_curves
+from .evaluation import EvalSurv
 from .model import ISF
 from .outcomes import as_sksurv
 
@@ -23,7 +24,10 @@ Array = np.ndarray
 # Layers, dropout, learning rate, and the quantile cuts of a discrete model.
 SIZES = ([32, 32], 0.1, 0.01, 20), ([64, 64], 0.2, 0.005, 50), ([256, 256], 0.5, 0.002, 50)
 MAX_TIMES = 1000
-ROUTINE_WARNINGS = "cuts are not unique|Got event/censoring at start|.* array is not writable"
+# pycox raises these on ordinary data.
+ROUTINE_WARNINGS = (
+    "cuts are not unique|Got event/censoring at start|.* array is not writable|Using a non-tuple"
+)
 
 
 def score(model: Any, x: Any, durations: Array, events: Array) -> dict[str, float]:
@@ -31,19 +35,11 @@ def score(model: Any, x: Any, durations: Array, events: Array) -> dict[str, floa
     grid = np.linspace(durations.min(), np.quantile(durations, 0.9), 100)
     seen = np.unique(durations[events == 1])
     times = np.union1d(grid, seen[:: len(seen) // MAX_TIMES + 1])
-    surv = pd.DataFrame(read_curves(model, x, times), times)
+    with warnings.catch_warnings():  # Every model is flat past its training times.
+        warnings.filterwarnings("ignore", ".* past the last cut")
+        surv = pd.DataFrame(read_curves(model, x, times).T, times)
     scores = EvalSurv(surv, durations, events, "km")
     return {"c_td": scores.concordance_td("half_ties"), "ibs": scores.integrated_brier_score(grid)}
-
-
-def read_curves(model: Any, x: Any, times: Array) -> Array:
-    """Any model's survival [times, subjects], along straight lines between its own times."""
-    if hasattr(model, "predict_surv_df"):
-        surv = model.predict_surv_df(x)
-    else:
-        steps = model.predict_survival_function(x)
-        surv = pd.DataFrame(np.column_stack([step(step.x) for step in steps]), steps[0].x)
-    return interpolate(surv, times[:, None])
 
 
 def _neural(kind: Any, x: Array, durations: Array, events: Array) -> Any:

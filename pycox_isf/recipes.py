@@ -74,7 +74,8 @@ def fit_member(
     model = ISF(net, torch.optim.AdamW(groups, lr, weight_decay=decay), device, cuts)
     batch = int(np.clip(len(x) // 10, 16, np.clip(len(x) // 50, 256, 2048)))
     patience = max(4, 60 * batch // len(x))
-    callbacks = [AverageWeights(50), KeepBest(min(patience, 20))]
+    nats = min(2, (val[1][1] > 0).sum() / 50)  # What chance alone moves the held-out likelihood.
+    callbacks = [AverageWeights(50), KeepBest(min(patience, 20), nats / len(val[0]))]
     model.fit(x, target, batch, epochs, callbacks, verbose=False, val_data=val)
     return model
 

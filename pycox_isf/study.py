@@ -13,7 +13,7 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from tqdm import tqdm
 
-from . import checks, peers
+from . import checks, peers, plots
 from .columns import Columns, as_table
 from .estimator import ISFEstimator
 from .folds import split_folds
@@ -98,8 +98,6 @@ def plot(
     results: pd.DataFrame, score: str = "c_td", reference: str | None = None, ax: Any = None
 ) -> Any:
     """Each model's mean and 95% interval; with `reference`, its paired difference from that."""
-    from . import plots
-
     checks.choice(score, "score", tuple(SCORES))
     name = score if reference is None else f"{score}_diff"
     table = summary(results, reference)[[name, f"{name}_low", f"{name}_high"]]

@@ -11,6 +11,7 @@ from pycox_isf import ISF
 from pycox_isf.distributed import DistributedISF
 
 from .helpers import mlp, simulated
+from .test_combinations import KINDS, observed
 
 X, DURATIONS, EVENTS = simulated(401)
 
@@ -53,6 +54,17 @@ def own_rows(kind, rank):
     return model
 
 
+def of_kind(kind, outcomes):
+    torch.manual_seed(0)
+    x, y, weights = observed(outcomes, 200)
+    labtrans = kind.label_transform()
+    target = labtrans.fit_transform(y, weights=weights)
+    net = torch.nn.Linear(1, labtrans.out_features)
+    model = kind(net, tt.optim.SGD(0.1), "cpu", labtrans.cuts, causes=labtrans.causes)
+    model.fit(x, target, 64, 3, verbose=False)
+    return model.predict_cif(x[:2])
+
+
 def result(model):
     return {"curves": model.predict_surv(X), "log": model.log.to_pandas().to_numpy()}
 
@@ -75,6 +87,7 @@ if __name__ == "__main__":
     )
     for name, model in zip(["same", "loaders", "own"], models, strict=True):
         np.savez(f"{name}{rank}", **result(model))
+    np.savez(f"kinds{rank}", **{name: of_kind(DistributedISF, name) for name in KINDS})
     models[0].save(f"model{rank}")
     if rank == 0:
         assert (ISF.load("model0").predict_surv(X) == models[0].predict_surv(X)).all()

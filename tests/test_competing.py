@@ -101,7 +101,7 @@ def test_the_estimator_recovers_the_truth_and_is_kept():
 
 
 def test_scores_favour_the_truth_and_undo_censoring():
-    (x, y), times = cohort(3000), np.linspace(0, 5, 11)
+    (x, y), times = cohort(15_000), np.linspace(0, 5, 11)
     true = TRUTH.incidence(x, times)
     right, swapped, shrunk = (
         EvalCompeting(cif, times, y) for cif in (true, true[::-1], 0.7 * true)

@@ -37,6 +37,9 @@ def test_two_ranks_train_as_one_process_does():
             np.testing.assert_equal(dict(first), dict(second))
             for key, expected in ranks.result(alone[name]).items() if name in alone else []:
                 np.testing.assert_allclose(first[key], expected, atol=1e-4)
+    with np.load("kinds1.npz") as spread:
+        for name in ranks.KINDS:
+            np.testing.assert_allclose(spread[name], ranks.of_kind(ISF, name), atol=1e-5)
 
 
 def test_a_rank_that_dies_ends_the_job():

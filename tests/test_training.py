@@ -8,7 +8,7 @@ import torch
 import torchtuples as tt
 from torch import nn
 
-from pycox_isf import ISF, ISFLoss
+from pycox_isf import ISF, AverageWeights, ISFLoss, KeepBest
 
 from .helpers import build, mlp
 
@@ -19,10 +19,11 @@ def weights_of(model):
     return [p.detach().clone() for p in model.net.parameters()]
 
 
-def test_early_stopping_needs_validation_data(data):
+@pytest.mark.parametrize("callback", [EarlyStopping, KeepBest])
+def test_early_stopping_needs_validation_data(data, callback):
     model, target = build(3, data[1:])
     with pytest.raises(ValueError, match="no validation data"):
-        model.fit(data[0], target, callbacks=[EarlyStopping()])
+        model.fit(data[0], target, callbacks=[callback()])
     assert os.listdir() == []
 
 
@@ -186,3 +187,32 @@ def test_degenerate_data_give_valid_curves(durations, events):
     surv = model.predict_surv(x)
     assert (surv[:, 0] == 1).all()
     assert (np.diff(surv) <= 0).all()
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
+def test_extreme_units_on_ten_thousand_cells(data, unit):
+    def curves(unit):
+        torch.manual_seed(0)
+        model, target = build(
+            3, (data[1][:40] * unit, data[2][:40]), epsilon=0.0015 * unit, t_max=15 * unit
+        )
+        assert model.net.cells == 10_000
+        model.fit(data[0][:40], target, epochs=2, verbose=False)
+        return model.predict_surv(data[0][:5], times=np.array([1, 5]) * unit)
+
+    np.testing.assert_allclose(curves(unit), curves(1), atol=1e-4)
+
+
+def test_averaged_weights_are_the_ones_validated_and_kept(data):
+    class Trace(tt.callbacks.Callback):
+        def on_batch_end(self):
+            path.append(self.model.net.bias.item())
+
+    model, target = build(3, data[1:], net=nn.Linear(3, 32))
+    path, val = [], (data[0], target)
+    model.fit(*val, 30, 3, [Trace(), AverageWeights(5), KeepBest(9, 9)], False, val_data=val)
+    expected = 0
+    for step, value in enumerate(path):
+        expected += (value - expected) * max(1 / 5, 4 / (step + 4))
+    assert model.net.bias.item() == pytest.approx(expected)
+    assert model.score_in_batches(*val)["loss"] == model.log.to_pandas().val_loss.iloc[-1]
