@@ -39,7 +39,7 @@ class TabularEncoder(nn.Module):
         self.multiples = nn.Parameter(spread * torch.randn(frequencies, embedded))
         layers: list[nn.Module] = []
         for inputs, units in pairwise([in_features + 2 * embedded * frequencies, *hidden]):
-            layers += [nn.Linear(inputs, units), nn.ReLU(), nn.Dropout(dropout)]
+            layers += [nn.Linear(inputs, units), nn.ReLU(), _QuickDropout(dropout)]
         self.layers = nn.Sequential(*layers, nn.Linear(hidden[-1], out_features))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -50,6 +50,18 @@ class TabularEncoder(nn.Module):
             scale = self.frequencies**-0.5  # So that an embedding weighs as much as its column.
             x = torch.cat([x, scale * angles.sin(), scale * angles.cos()], 1)
         return self.layers(x)
+
+
+class _QuickDropout(nn.Dropout):
+    """Dropout with `p` rounded to 256ths: a random byte a unit is nine times quicker on a CPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        dropped = min(round(256 * self.p), 255)
+        if not (self.training and dropped):
+            return input
+        words = input.new_empty(-(-input.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.uint8)[: input.numel()].view(input.shape).to(input.dtype)
+        return input * draws.sub_(dropped - 1).clamp_(0, 1).mul_(256 / (256 - dropped))
 
 
 class Projection(nn.Module):

@@ -163,7 +163,7 @@ class ISFEstimator(Predictions, BaseEstimator):
         for kind, k in tqdm(plan, "Members", leave=False, disable=not self.verbose, delay=3):
             train, val = rows.iloc[fifth != k], rows.iloc[fifth == k]
             options = continuous, labtrans, self.max_epochs, self.device
-            member = fit_member(recipes[kind], train, val, *options)
+            member = fit_member(recipes[kind].turn(k), train, val, *options)
             members.append(member.net)
             held_out[kind, fifth == k] = np.concatenate(
                 [

@@ -5,6 +5,7 @@ open tail. A *position* counts cells, with their fractions, and is the net's clo
 2K + 1 *nodes* lie at every half position, and each holds the hazard on its own *piece*.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,14 @@ def check_size(cells: float, remedy: str, limit: int = MAX_CELLS) -> None:
 
 def piece_edges(nodes: int, like: Tensor) -> Tensor:
     """The positions 0, 1/6, 5/6, 7/6, ..., K that bound the nodes' pieces: Simpson's weights."""
-    index = torch.arange(nodes + 1, dtype=like.dtype, device=like.device)
+    make = _edges.__wrapped__ if torch.compiler.is_compiling() else _edges
+    return make(nodes, like.dtype, like.device)
+
+
+@lru_cache(256)
+@torch.inference_mode(False)
+def _edges(nodes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    index = torch.arange(nodes + 1, dtype=dtype, device=device)
     return ((3 * index - 1 - index % 2) / 6).clamp(0, nodes // 2)
 
 

@@ -69,22 +69,36 @@ def log_likelihood(logits: Tensor, bounds: Tensor, events: Tensor) -> Tensor:
     edges, rates = piece_edges(logits.shape[-1], logits), F.softplus(logits)
     # Summing over each span avoids the cancellation in H(R) - H(L).
     exposure = edges.clamp(bounds[:, :2, None], bounds[:, 1:, None]).diff()
-    steps = exposure * (rates.sum(1, keepdim=True) if competing else rates)
-    before, within = steps.sum(-1).unbind(1)
+    total = rates.sum(1, keepdim=True) if competing else rates
+    before, within = (exposure * total).sum(-1).unbind(1)
 
-    place = piece_of(bounds[:, 2:], edges)
+    cause: Any = (events.long()[:, None] - 1).clamp(min=0) if competing else 0
     if competing:
-        cause = (events.long()[:, None] - 1).clamp(min=0)
-        own = rates.gather(1, cause[:, :, None].expand(-1, -1, rates.shape[-1]))[:, 0]
-        chance = piece_incidence(own * exposure[:, 1], steps[:, 1]).sum(-1)
-        place = place + cause * logits.shape[-1]
+        pieces = _pieces_within(bounds, edges)
+        spans = exposure[:, 1].gather(1, pieces)
+        steps = rates.gather(2, pieces[:, None].expand(-1, rates.shape[1], -1)) * spans[:, None]
+        by_cause = piece_incidence(steps, steps.sum(1, keepdim=True)).sum(-1)
+        chance = by_cause.gather(1, cause)[:, 0]
     else:  # The same sum, which telescopes.
         chance = -torch.expm1(-within)
-    width = bounds[:, 2] - bounds[:, 1]
+    chance = chance.where(events > 0, 1)
+    if chance.is_cpu and (chance > TINY).all():  # Usually so; on a GPU, asking costs more.
+        return chance.log() - before
+
+    place = cause * logits.shape[-1] + piece_of(bounds[:, 2:], edges)
     at_upper = logits.flatten(1).gather(1, place)[:, 0]
+    width = bounds[:, 2] - bounds[:, 1]
     pointwise = log_softplus(at_upper) + width.where(width > 0, 1).log()
-    spanned = chance.clamp(min=TINY).log()
-    return spanned.where(chance > TINY, pointwise).where(events > 0, 0) - before
+    return chance.clamp(min=TINY).log().where(chance > TINY, pointwise) - before
+
+
+def _pieces_within(bounds: Tensor, edges: Tensor) -> Tensor:
+    """Runs of pieces, all of one length, that cover each row's (L, R]."""
+    first, last = piece_of(bounds[:, 1:], edges).unbind(1)
+    length = int((last - first).max()) + 1 if bounds.is_cpu else len(edges) - 1
+    return first.clamp(max=len(edges) - 1 - length)[:, None] + torch.arange(
+        length, device=edges.device
+    )
 
 
 def piece_incidence(own: Tensor, total: Tensor) -> Tensor:

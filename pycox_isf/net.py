@@ -110,7 +110,10 @@ class ISFNet(nn.Module):
             self.bias.copy_(inverse_softplus(rate).view(-1, 1))
 
     def forward(self, *input: Any, window: Tensor | None = None) -> Any:
-        """`window` is that of `pair_logits`: the nodes that the caller will read."""
+        """`window` is that of `pair_logits`: the nodes that the caller will read.
+
+        On the CPU, the result then ends with the last cell that any row reads.
+        """
         encoded, *rest = _encode(self.encoder, input)
         logits = self._logits(encoded, self.code, window)
         return (logits, *rest) if rest else logits
@@ -136,17 +139,24 @@ class ISFNet(nn.Module):
                 f"{list(encoded.shape)}. End it in `labtrans.out_features` units, or pass "
                 f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
             )
+        offsets = self.bias
+        if self.baseline is not None:
+            offsets = offsets + _resampled(self.baseline, len(code))
+        if window is not None and window.is_cpu:
+            nodes = int(window.max()) | 1
+            code, offsets = code[:nodes], offsets[:, :nodes]
         logits = apply_head(self.head, self.gain * encoded, code, window)
         if logits.shape[1] != self.causes:
             raise ValueError(
                 f"The head must return {self.causes} values a row, not {logits.shape[1]}."
             )
-        if self.baseline is None:
-            return logits + self.bias
-        offsets = self.baseline[None]
-        if offsets.shape[-1] != len(code):
-            offsets = nn.functional.interpolate(offsets, len(code), None, "linear", True)
-        return logits + (self.bias + offsets)
+        return logits + offsets
+
+
+def _resampled(baseline: Tensor, nodes: int) -> Tensor:
+    if baseline.shape[-1] == nodes:
+        return baseline
+    return nn.functional.interpolate(baseline[None], nodes, mode="linear", align_corners=True)[0]
 
 
 def _encode(encoder: Any, input: tuple[Any, ...]) -> tuple[Tensor, ...]:

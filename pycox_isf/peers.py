@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,9 @@ def _fit_neural(kind: Any, x: Array, durations: Array, events: Array, stop: Any,
     batched = (~stop).sum()
     if kind is models.CoxTime:  # Its batches hold events only, and its loss samples controls.
         batched, val = events[~stop].sum(), val.repeat(5).cat()
-    batch = next(size for size in range(128, 256) if batched % size != 1)  # Batch norm needs two.
+    # Batch norm needs two rows in the last batch, and Cox's loss needs an event in it.
+    least = int(15 / events.mean()) if kind is models.CoxPH else 2
+    batch = next(b for b in count(max(128, least)) if b >= batched or not 0 < batched % b < least)
     model.fit(*train, batch, 200, [KeepBest()], False, val_data=val)
     if kind in (models.CoxPH, models.CoxTime):
         model.compute_baseline_hazards()

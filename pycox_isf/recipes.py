@@ -1,6 +1,6 @@
 """The kinds of member in ISFEstimator's ensemble. All of its defaults are here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,24 +21,29 @@ MAX_WHITENED = 256
 
 @dataclass(frozen=True)
 class Recipe:
-    """No `hidden` layers means proportional hazards; no `spread`, no embeddings."""
+    """No `hidden` layers means proportional hazards; no `spreads`, no embeddings.
+
+    The members of one kind take its `spreads` in turn.
+    """
 
     hidden: tuple[int, ...] = ()
-    spread: float | None = None
+    spreads: tuple[float, ...] = ()
     view: str = "all"
     span: float = 20.0
     lr: float = 5e-3
     dropout: float = 0.3
 
+    def turn(self, number: int) -> "Recipe":
+        return replace(self, spreads=(self.spreads * (number + 1))[number:][:1])
+
 
 USUAL = (
-    Recipe((128,), spread=1.0),
-    Recipe((128,), spread=3.0),
+    Recipe((128,), spreads=(1.0, 3.0, 0.7, 2.0, 1.5)),
     Recipe((128, 128), view="whitened", span=10.0, dropout=0.2),
     Recipe(),
 )
 FEW_EVENTS_PER_COLUMN = (
-    Recipe((128,), spread=1.0, view="strongest"),
+    Recipe((128,), spreads=(1.0,), view="strongest"),
     Recipe((128,), lr=1e-3),
     Recipe(view="strongest"),
     Recipe(),
@@ -72,7 +77,7 @@ def fit_member(
         groups[not name.endswith("weight")]["params"].append(parameter)
     decay = min(0.3, 300 / len(x))  # Like a prior, it fades as the rows grow.
     model = ISF(net, torch.optim.AdamW(groups, lr, weight_decay=decay), device, cuts)
-    batch = int(np.clip(len(x) // 10, 16, np.clip(len(x) // 50, 256, 2048)))
+    batch = int(np.clip(len(x) // 10, 16, np.clip(len(x) // 50, 512, 2048)))
     patience = max(4, 60 * batch // len(x))
     nats = min(2, (val[1][1] > 0).sum() / 50)  # What chance alone moves the held-out likelihood.
     callbacks = [AverageWeights(50), KeepBest(min(patience, 20), nats / len(val[0]))]
@@ -92,11 +97,11 @@ def _net(
         nn.init.zeros_(linear.weight)
         net = ISFNet(nn.Sequential(*front, linear), width, head, code, 1.0, baseline, causes)
         return net, 2 * recipe.lr * min(1, (20 / columns) ** 0.5)
-    embedded = 0 if recipe.spread is None else min(continuous, MAX_EMBEDDINGS)
+    embedded = min(continuous, MAX_EMBEDDINGS) if recipe.spreads else 0
     encoder = TabularEncoder(
         *(columns, WIDTH, recipe.hidden, embedded),
         frequencies=min(12, MAX_EMBEDDINGS // max(embedded, 1)),
-        spread=recipe.spread or 0.0,
+        spread=recipe.spreads[0] if recipe.spreads else 0.0,
         dropout=recipe.dropout,
     )
     code = TimeCode(recipe.span)

@@ -112,7 +112,7 @@ def _backward(
     width = a.shape[1]
     da, dw, db = by_subject[0], by_subject[1], by_part[part]
     dgain, dshift = db[len(b)], db[len(b) + 1]
-    dz = np.empty(width, f32)
+    dunit = np.empty(width, f32)
     scales = np.empty(len(b), f32)
     top, bottom = _share(window, part, parts)
     for i in range(top, bottom):
@@ -126,14 +126,15 @@ def _backward(
                     unit = (a[i, j] + b[k, j]) * scale
                     z = unit * norm[0, j] + norm[1, j]
                     dw[i, j] += g * z * _sigmoidal(z, CDF)
-                    dz[j] = g * w[i, j] * _sigmoidal(z, SLOPE)
-                    along += dz[j] * norm[0, j] * unit
+                    dz = g * w[i, j] * _sigmoidal(z, SLOPE)
+                    dgain[j] += dz * unit
+                    dshift[j] += dz
+                    dunit[j] = dz * norm[0, j]
+                    along += dz * norm[0, j] * unit
                 along /= f32(width)
                 for j in range(width):
                     unit = (a[i, j] + b[k, j]) * scale
-                    dpair = (dz[j] * norm[0, j] - unit * along) * scale
-                    dgain[j] += dz[j] * unit
-                    dshift[j] += dz[j]
+                    dpair = (dunit[j] - unit * along) * scale
                     da[i, j] += dpair
                     db[k, j] += dpair
         else:
