@@ -139,7 +139,7 @@ class ISFNet(nn.Module):
                 f"{list(encoded.shape)}. End it in `labtrans.out_features` units, or pass "
                 f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
             )
-        offsets = self.bias
+        offsets: Tensor = self.bias
         if self.baseline is not None:
             offsets = offsets + _resampled(self.baseline, len(code))
         if window is not None and window.is_cpu:

@@ -30,7 +30,7 @@ class Recipe:
     spreads: tuple[float, ...] = ()
     view: str = "all"
     span: float = 20.0
-    lr: float = 5e-3
+    lr: float = 4e-3
     dropout: float = 0.3
 
     def turn(self, number: int) -> "Recipe":
@@ -77,8 +77,9 @@ def fit_member(
         groups[not name.endswith("weight")]["params"].append(parameter)
     decay = min(0.3, 300 / len(x))  # Like a prior, it fades as the rows grow.
     model = ISF(net, torch.optim.AdamW(groups, lr, weight_decay=decay), device, cuts)
-    batch = int(np.clip(len(x) // 10, 16, np.clip(len(x) // 50, 512, 2048)))
-    patience = max(4, 60 * batch // len(x))
+    # Equal batches: a last one of a few rows would jolt the weights every epoch.
+    steps = len(x) // int(np.clip(len(x) // 10, 16, np.clip(len(x) // 50, 480, 2048))) or 1
+    batch, patience = -(-len(x) // steps), max(4, 60 // steps)
     nats = min(2, (val[1][1] > 0).sum() / 50)  # What chance alone moves the held-out likelihood.
     callbacks = [AverageWeights(50), KeepBest(min(patience, 20), nats / len(val[0]))]
     model.fit(x, target, batch, epochs, callbacks, verbose=False, val_data=val)
@@ -96,7 +97,7 @@ def _net(
         linear, head = nn.Linear(columns, width, bias=False), nn.Linear(width, causes, bias=False)
         nn.init.zeros_(linear.weight)
         net = ISFNet(nn.Sequential(*front, linear), width, head, code, 1.0, baseline, causes)
-        return net, 2 * recipe.lr * min(1, (20 / columns) ** 0.5)
+        return net, 2.5 * recipe.lr * min(1, (20 / columns) ** 0.5)
     embedded = min(continuous, MAX_EMBEDDINGS) if recipe.spreads else 0
     encoder = TabularEncoder(
         *(columns, WIDTH, recipe.hidden, embedded),
