@@ -9,6 +9,7 @@ forest: time against a random survival forest.
 
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -52,8 +53,9 @@ def real():
 def tuned_cox(x, durations, events):
     """Ridge Cox with its penalty chosen by cross-validation."""
     ridge = CoxnetSurvivalAnalysis(l1_ratio=1e-6, fit_baseline_model=True)
-    grid = {"alphas": [[alpha] for alpha in (0.003, 0.03, 0.3, 3, 30)]}
-    return GridSearchCV(ridge, grid, cv=3).fit(x, as_sksurv(durations, events)).best_estimator_
+    grid = {"alphas": [[alpha] for alpha in (0.003, 0.03, 0.3, 3, 30) if alpha > x.shape[1] / 1e4]}
+    with warnings.catch_warnings(action="ignore"):  # The weakest penalties fail on wide data.
+        return GridSearchCV(ridge, grid, cv=3).fit(x, as_sksurv(durations, events)).best_estimator_
 
 
 def linear_truth(rows, columns, **censoring):
@@ -71,10 +73,11 @@ def unseen():
     sets["2% events"] = linear_truth(4000, 10, end=0.17)
     sets["2,000 noise columns"] = linear_truth(600, 2004, dropout_rate=0.08)
     models = {"tuned ridge Cox": tuned_cox, "ISFEstimator": ISFEstimator(verbose=False)}
-    tables = {
-        name: study.summary(study.compare(models, x, y, n_jobs=-1, verbose=False))
-        for name, (x, y) in sets.items()
-    }
+    tables = {}
+    for name, (x, y) in sets.items():
+        entered = models | ({"Cox, ridge 1": "Cox"} if x.shape[1] < 1000 else {})
+        results = study.compare(entered, x, y, n_jobs=-1, verbose=False)
+        tables[name] = study.summary(results, "ISFEstimator")
     shown = ["c_td", "c_td_diff_low", "c_td_diff_high", "ibs", "ibs_diff_low", "ibs_diff_high"]
     print(pd.concat(tables)[shown].round(4).to_string())
 

@@ -11,6 +11,7 @@ from pycox.utils import idx_at_times, kaplan_meier
 from scipy.integrate import simpson
 
 from . import calibration, checks
+from .compiled import torchs_threads
 from .concordance import Concordance
 from .draws import interpolate
 from .inputs import row_count, rows_of
@@ -170,11 +171,12 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         censoring = self.censor_surv
         if censoring is None:
             raise ValueError("This score needs a censoring estimate. Pass censor_surv='km'.")
-        terms = metric(
-            *(times, self.durations[block], self.events[block]),
-            *(surv, censoring.surv.to_numpy()[:, block], self.index_surv, censoring.index_surv),
-            *(max_weight, False, self.steps, censoring.steps),
-        )
+        with torchs_threads():
+            terms = metric(
+                *(times, self.durations[block], self.events[block]),
+                *(surv, censoring.surv.to_numpy()[:, block], self.index_surv, censoring.index_surv),
+                *(max_weight, False, self.steps, censoring.steps),
+            )
         return np.array([term.sum(1) for term in terms])
 
 

@@ -16,7 +16,8 @@ from .labels import LabTransISF
 from .loss import ISFLoss
 from .modes import evaluating
 from .net import ISFNet
-from .predictions import Interpolation, Predictions, wants_numpy
+from .predictions import Interpolation, Predictions
+from .reading import wants_numpy
 
 Path = str | os.PathLike[str]
 

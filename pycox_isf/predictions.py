@@ -1,8 +1,8 @@
-"""The prediction methods that `ISF` and its interpolation share."""
+"""The prediction methods that `ISF`, its interpolation and `ISFEstimator` share."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,41 +11,19 @@ from torch import Tensor
 
 from . import checks
 from .curves import Curves
-from .grid import Grid
-from .inputs import row_count, split
 from .labels import locate
 from .loss import check_causes, log_likelihood
-from .modes import evaluating
 from .outcomes import as_outcomes, as_subjects, causes_of
+from .reading import Reader
 from .survival_module import SurvivalModule
 
-CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
 
-
-class Predictions:
+class Predictions(Reader):
     """Methods take arrays, frames, tensors, tuples or a loader of inputs, and pycox's arguments.
 
     `times` are any times, `prediction_times` by default. `given` is a time, or one per subject,
     up to which survival is known; answers stay on the original time scale.
     """
-
-    _sub = 1
-
-    if TYPE_CHECKING:
-
-        @property
-        def net(self) -> Any: ...
-
-    @property
-    def _grid(self) -> Grid:
-        if self.net.cuts is None:
-            raise ValueError("The model has no grid. Give it `duration_index=labtrans.cuts`.")
-        return Grid(self.net.cuts).refine(self._sub)
-
-    @property
-    def prediction_times(self) -> np.ndarray:
-        """The default times of every curve: the cuts, and more between them."""
-        return self._grid.dense_times()
 
     def predict_surv(
         self,
@@ -166,12 +144,14 @@ class Predictions:
 
         def gained(curves: Curves, spans: np.ndarray) -> Tensor:
             first, last = curves.cumulative_hazard(spans).T[:, :, None]
-            return curves.cumulative_hazard(at).clamp(first, last) - first
+            return (curves.cumulative_hazard(at).clamp(first, last) - first).float()
 
         spans = np.column_stack([starts, stops.fillna(np.inf)])
-        parts = self._read(gained, input, numpy=True, per_subject=spans, columns=len(at))
-        total = pd.DataFrame(parts, copy=False).groupby(codes).sum().to_numpy()
-        return pd.DataFrame(np.exp(-total.T).astype(np.float32), at, pd.unique(subjects))
+        parts = self._read(
+            gained, input, numpy=False, to_cpu=True, per_subject=spans, columns=len(at)
+        )
+        total = parts.new_zeros(codes.max() + 1, len(at)).index_add_(0, torch.tensor(codes), parts)
+        return pd.DataFrame(total.neg_().exp_().numpy().T, at, pd.unique(subjects), copy=False)
 
     def predict_quantile(
         self,
@@ -282,63 +262,6 @@ class Predictions:
 
         return risk
 
-    def _batches(self, input: Any, batch_size: int, num_workers: int) -> Iterator[Any]:
-        raise NotImplementedError
-
-    def _logits(self, *input: Any) -> Tensor:
-        return self.net.predict(*input)
-
-    def _times(self, times: Any, name: str = "times") -> np.ndarray:
-        if times is None:
-            return self.prediction_times
-        at, grid = checks.numbers(times, name), self._grid
-        checks.refuse(np.isnan(at), f"`{name}` is missing", "Give real times.", **{name: at})
-        if late := grid.beyond(at).sum():
-            checks.warn(
-                f"{late} requested times lie past the last cut ({grid.end:g}). Nothing was "
-                "learned there, so the curves stay flat."
-            )
-        return at
-
-    def _given(self, given: Any) -> np.ndarray | None:
-        if given is None:
-            return None
-        at = self._times(given, "given")
-        return at[:, None] if np.ndim(given) else at.reshape(())
-
-    def _at_times(self, curve: Callable[..., Tensor], times: Any, *options: Any) -> Any:
-        at = self._times(times)
-        return self._read(lambda curves, _: curve(curves, at).float(), *options, columns=len(at))
-
-    def _read(
-        self,
-        answer: Callable[[Curves, Any], Tensor],
-        input: Any,
-        batch_size: int = 8224,
-        numpy: bool | None = None,
-        eval_: bool = True,
-        to_cpu: bool = False,
-        num_workers: int = 0,
-        *,
-        per_subject: np.ndarray | None = None,
-        columns: int = 1,
-    ) -> Any:
-        """Join `answer(curves, their rows of per_subject)` over chunks of bounded size."""
-        grid, parts, done = self._grid, [], 0
-        numpy = wants_numpy(input, numpy)
-        budget = CHUNK_VALUES.get(next(self.net.parameters()).device.type, 2**22)
-        size = max(1, budget // max(2 * grid.cells, columns))
-        with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
-            for batch in self._batches(input, batch_size, num_workers):
-                for chunk in split(batch, size):
-                    rows = slice(done, done := done + row_count(chunk))
-                    logits = self._logits(*chunk)
-                    part = answer(Curves(_finite(logits), grid, self._sub), _of(per_subject, rows))
-                    parts.append(part.cpu() if numpy or to_cpu else part)
-        if per_subject is not None and per_subject.ndim:
-            checks.same_length(input=range(done), **{"given, starts or y": per_subject})
-        return torch.cat(parts).numpy() if numpy else torch.cat(parts)
-
 
 class Interpolation(Predictions):
     """A model's predictions, with the net asked afresh on a grid `sub` times finer."""
@@ -356,29 +279,3 @@ class Interpolation(Predictions):
 
     def _logits(self, *input: Any) -> Tensor:
         return self.net.predict(*input, sub=self._sub)
-
-
-def wants_numpy(input: Any, numpy: bool | None) -> bool:
-    """pycox's rule: tensors in give tensors out, and anything else gives arrays."""
-    while isinstance(input, tuple | list) and len(input):
-        input = input[0]
-    return not torch.is_tensor(input) if numpy is None else numpy
-
-
-def _of(per_subject: np.ndarray | None, rows: slice) -> np.ndarray | None:
-    if per_subject is None or not per_subject.ndim:
-        return None if per_subject is None else per_subject.reshape(1)
-    if rows.stop > len(per_subject):
-        raise ValueError(
-            f"Lengths differ: `given`, `starts` or `y` has {len(per_subject)} rows, "
-            "and the input has more."
-        )
-    return per_subject[rows]
-
-
-def _finite(logits: Tensor) -> Tensor:
-    if not logits.sum().isfinite():
-        raise FloatingPointError(
-            "The net's output is not finite. Check for huge features or diverged weights."
-        )
-    return logits

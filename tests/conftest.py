@@ -1,12 +1,20 @@
+import os
+
 import pytest
 import torch
 
 from . import helpers
 
+# Triton reads this when it is first imported, which torch's optimisers may do.
+os.environ["TRITON_INTERPRET"] = str(int(not torch.cuda.is_available()))
+THREADS = torch.get_num_threads()
+
 
 @pytest.fixture(autouse=True)
 def _seeded_in_an_empty_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
+    # pycox's numba code raises the count, and workers that share cores then spin.
+    torch.set_num_threads(THREADS)
     monkeypatch.chdir(tmp_path)
 
 

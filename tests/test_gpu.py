@@ -20,7 +20,6 @@ needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
 
 @pytest.fixture
 def triton_kernel(monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", str(int(DEVICE == "cpu")))
     pytest.importorskip("triton")
     from pycox_isf.kernels import cuda
 

@@ -82,7 +82,6 @@ def test_tuples_and_embeddings(data):
     np.testing.assert_allclose(model.predict_surv(loader), model.predict_surv(x), atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_images_in_a_loader_with_workers(data):
     images = torch.randn(300, 1, 6, 6)
     net = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(32, 32))

@@ -137,7 +137,6 @@ def _predict_in_child(model, x):
 
 
 @pytest.mark.usefixtures("two_threads")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_forked_worker_predicts_after_the_parent_used_threads(model, data):
     expected = model.predict_surv(data[0])

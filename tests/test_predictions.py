@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 from torch import nn
 
-from pycox_isf import ISF, ISFNet, interval_censored, predictions, right_censored
+from pycox_isf import ISF, ISFNet, interval_censored, reading, right_censored
 
 
 def wild(seed, unit=1.0):
@@ -38,7 +38,7 @@ def test_a_value_does_not_depend_on_what_else_was_asked(seed, monkeypatch):
     whole = model.predict_surv(x, times=times, given=times[:9])
     alone = model.predict_surv(x[4:5], times=times[7], given=times[4])
     assert alone.item() == pytest.approx(whole[4, 7], abs=1e-6)
-    monkeypatch.setitem(predictions.CHUNK_VALUES, "cpu", 70)
+    monkeypatch.setitem(reading.CHUNK_VALUES, "cpu", 70)
     chunked = model.predict_surv(x, 5, times=times, given=times[:9])
     np.testing.assert_allclose(chunked, whole, atol=1e-6)
 

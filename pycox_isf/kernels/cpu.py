@@ -1,7 +1,6 @@
 """`pair_logits` in numba, without the subjects x nodes x width tensor."""
 
 import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from ..compiled import jit
+from ..compiled import jit, torchs_threads
 from .reference import NORM_EPS
 
 f32 = np.float32
@@ -174,7 +173,6 @@ def _backward_parts(
 
 
 _HOME = os.getpid()
-_pool = threading.Lock()  # numba's fallback thread pool aborts when two callers share it.
 
 
 def _parts(subjects: Tensor, nodes: Tensor) -> int:
@@ -189,15 +187,8 @@ def _launch(serial: Any, parallel: Any, parts: int, *tensors: Tensor) -> None:
     if parts == 1:
         serial(0, 1, *arrays)
         return
-    with _pool:
-        available = numba.get_num_threads()
-        numba.set_num_threads(min(parts, available))
-        try:
-            parallel(parts, *arrays)
-        finally:
-            numba.set_num_threads(available)
-            if torch.get_num_threads() != parts:  # Starting numba's pool resets OpenMP's count.
-                torch.set_num_threads(parts)
+    with torchs_threads():
+        parallel(parts, *arrays)
 
 
 def forward(a: Tensor, b: Tensor, w: Tensor, norm: Tensor, window: Tensor) -> Tensor:
