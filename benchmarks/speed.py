@@ -153,7 +153,7 @@ def evaluation():
 
         seconds = race({0: brier})[0]
         print(
-            f"{rows} subjects: concordance {fast:.3f} s, {slow / fast:.0f} times pycox's pace; "
+            f"{rows} subjects: concordance {fast:.3f} s, {slow / fast:.0f} times as fast; "
             f"integrated Brier score {seconds:.2f} s and {peak_mb(brier):.0f} MB"
         )
 

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import torch
 import torchtuples as tt
+from scipy import stats
 
 from pycox_isf import ISF, ISFEstimator, KeepBest, classical, diagnostics
 from pycox_isf.simulate import Weibull, censor
@@ -17,7 +18,16 @@ def trial(rows, seed, effect=0.2, **censoring):
     return x, censor(Weibull(0.9, 1, effect).sample(x, seed=seed), seed=seed, **censoring)
 
 
+def exactly_covers(x, y):
+    """The exponential model's posterior under a flat prior, in closed form."""
+    groups = x[:, 0] == 1, x[:, 0] == 0
+    (a, time_a), (b, time_b) = ((np.isfinite(y.upper[g]).sum(), y.lower[g].sum()) for g in groups)
+    return 0.05 < stats.f(2 * a, 2 * b).cdf(np.exp(0.2) * (time_a / a) / (time_b / b)) < 0.95
+
+
 def coverage():
+    exact = np.mean([exactly_covers(*trial(100, seed, end=6)) for seed in range(REPEATS)])
+    print(f"closed form, on the same trials: covers {exact:.1%}")
     models = {
         "exponential": classical.ExponentialPH(),
         "Weibull": classical.WeibullPH(),

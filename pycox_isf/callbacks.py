@@ -1,7 +1,8 @@
 """Callbacks of our own, and what torchtuples' need in order to be safe."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from inspect import getmodule
 from typing import Any
 
@@ -79,19 +80,21 @@ class KeepBest(tt.callbacks.Callback):
     its loss is within `tolerance` of the lowest: stopping on mere noise would shrink real effects.
     """
 
+    minimize = True
+
     def __init__(self, patience: int = 10, tolerance: float = 0.0) -> None:
         self.patience, self.tolerance = patience, tolerance
 
     def on_fit_start(self) -> None:
-        self.best, self.waited = np.inf, 0
+        self.cur_best, self.waited = np.inf, 0
         self.weights: dict[str, Tensor] | None = None
 
     def on_epoch_end(self) -> bool:
         loss = self.model.val_metrics.scores["loss"]["score"][-1]
         self.waited += 1
-        if loss < self.best:
-            self.best, self.waited = loss, 0
-        if loss <= self.best + self.tolerance:
+        if loss < self.cur_best:
+            self.cur_best, self.waited = loss, 0
+        if loss <= self.cur_best + self.tolerance:
             self.weights = {name: w.clone() for name, w in self.model.net.state_dict().items()}
         return self.waited >= self.patience
 
@@ -100,30 +103,43 @@ class KeepBest(tt.callbacks.Callback):
             self.model.net.load_state_dict(self.weights)
 
 
-def refuse_blind(callbacks: Iterable[Any]) -> None:
-    """Raise if a callback needs validation data, which the caller has not got."""
-    for callback in callbacks:
-        watches = isinstance(callback, Watcher) and _reads_log(callback)
-        if isinstance(callback, KeepBest) or (watches and callback.dataset == "val"):
-            raise ValueError(
-                f"{type(callback).__name__} watches the validation loss, but there is no "
-                "validation data. Pass `val_data=(x_val, y_val)`."
-            )
+@contextmanager
+def supervised(callbacks: list[Any], model: Any, has_validation: bool) -> Iterator[None]:
+    """Around a fit: early stopping starts fresh, has a score to watch, and ends tidily."""
+    stoppers = [c for c in callbacks if isinstance(c, Watcher | KeepBest)]
+    for stopper in stoppers:
+        _restart(stopper, has_validation)
+    foreign = [c for c in stoppers if isinstance(c, Watcher) and c.file_path.exists()]
+    first_epoch = model.log.epoch
+    try:
+        yield
+    except BaseException:
+        for callback in callbacks:
+            averaged = isinstance(callback, AverageWeights) and model.log.epoch > first_epoch
+            if averaged or (callback in stoppers and math.isfinite(callback.cur_best)):
+                callback.on_fit_end()
+            elif isinstance(callback, Watcher) and callback not in foreign:
+                callback.rm_weight_file()
+        raise
+    if model.log.epoch > first_epoch and not all(math.isfinite(c.cur_best) for c in stoppers):
+        raise FloatingPointError(
+            "The score that early stopping watches was never finite, so no epoch could be chosen. "
+            "Check the validation rows for huge features, and any metric of your own."
+        )
 
 
-def _reads_log(watcher: Any) -> bool:
-    """Whether the score is torchtuples' own, rather than a function of the user's."""
-    return watcher.get_score is None or getmodule(watcher.get_score) is tt.callbacks
-
-
-def restart(watchers: list[Any]) -> None:
-    """Make early stopping forget earlier fits."""
-    for watcher in watchers:
-        if _reads_log(watcher):
-            watcher.get_score = None  # It was bound to the earlier model's log.
-        watcher.cur_best = np.inf if watcher.minimize else -np.inf
-        watcher._iter_since_best = 0
-        if isinstance(watcher, tt.callbacks.EarlyStoppingCycle) and hasattr(watcher, "model"):
-            watcher.cur_best_cycle_nb = 0
-            if watcher.lr_scheduler is getattr(watcher.model.optimizer, "lr_scheduler", None):
-                watcher.lr_scheduler = "optimizer"
+def _restart(stopper: Any, has_validation: bool) -> None:
+    validates = True
+    if isinstance(stopper, Watcher):
+        if getmodule(stopper.get_score) is tt.callbacks:
+            stopper.get_score = None  # torchtuples' own, bound to the earlier model's log.
+        validates = stopper.get_score is None and stopper.dataset == "val"
+    if validates and not has_validation:
+        raise ValueError(
+            f"{type(stopper).__name__} watches the validation loss, but there is no "
+            "validation data. Pass `val_data=(x_val, y_val)`."
+        )
+    stopper.cur_best, stopper._iter_since_best = np.inf if stopper.minimize else -np.inf, 0
+    if isinstance(stopper, tt.callbacks.EarlyStoppingCycle):
+        stopper.lr_scheduler = vars(stopper).setdefault("first_scheduler", stopper.lr_scheduler)
+        stopper.cur_best_cycle_nb = 0

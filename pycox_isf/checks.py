@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,17 @@ def same_length(**columns: Any) -> None:
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"`{name}` has {length}" for name, length in lengths.items())
         raise ValueError(f"Lengths differ: {found}. Give one value per row in each.")
+
+
+def same_order(*tables: Any) -> None:
+    """Warn if pandas objects, which are read by position, hold the same labels in other orders."""
+    indexes = [getattr(table, "index", table) for table in tables]
+    for first, other in pairwise(index for index in indexes if isinstance(index, pd.Index)):
+        if len(first) == len(other) and not first.equals(other) and first.isin(other).all():
+            warn(
+                "Rows are matched by position, but these inputs have the same index labels in "
+                "different orders. Align them with .loc, or pass arrays if positions are right."
+            )
 
 
 def refuse(bad: np.ndarray, problem: str, remedy: str, **shown: np.ndarray) -> None:

@@ -60,6 +60,7 @@ class _ProportionalHazards:
         x = np.asarray(as_tree(table)[0], float)
         self.names, self.centre = list(table.columns), x.mean(0)
         self.spread = np.where(np.ptp(x, axis=0) > 0, x.std(0), 1)
+        self._varies = np.ptp(x, axis=0) > 0
         self.unit, self.end = np.median(times[happened & (times > 0)]), last_seen(y).max()
         self.edges, self._subjects = self._edges(times[happened] / self.unit), subject_codes(y)
         bounds = np.array([y.entry, y.lower, last_seen(y)]) / self.unit
@@ -85,8 +86,9 @@ class _ProportionalHazards:
 
     @property
     def coefficient_draws(self) -> pd.DataFrame:
-        """Posterior draws of the log hazard ratios, per unit of each column."""
-        return pd.DataFrame(self.posterior["beta"] / self.spread, columns=self.names)
+        """Posterior draws of the log hazard ratios, per unit of each column; NaN if constant."""
+        scale = np.where(self._varies, self.spread, np.nan)
+        return pd.DataFrame(self.posterior["beta"] / scale, columns=self.names)
 
     def coefficients(self, level: float = 0.9) -> pd.DataFrame:
         """Each log hazard ratio's posterior mean, central interval and deviation."""

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from .inputs import match_columns
+from .inputs import column_names, match_columns
 
 MAX_LEVELS = 100
 CLIP = 10.0  # Standard deviations.
-DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,3}[-/. ]\d{4})([ T].*)?")
 
 
 class Columns:
@@ -42,6 +42,7 @@ class Columns:
                 state["levels"] |= _learn_levels(name, column)
         columns = cls(state)
         if not robust:
+            state["reference"] = True
             scaler = StandardScaler().fit(columns.transform(table))
             state["standard"] = [scaler.mean_.tolist(), scaler.scale_.tolist()]
         return columns
@@ -50,6 +51,12 @@ class Columns:
     def continuous(self) -> int:
         """How many leading columns of the matrix are scaled numbers."""
         return sum(not number["binary"] for number in self.state["numbers"].values())
+
+    def check_level(self, name: Any, value: Any) -> None:
+        """Raise if `name` is a column of categories that never held `value`."""
+        levels = self.state["levels"].get(str(name))
+        if levels and _codes(_labels(pd.Series([value])), levels["common"] + levels["rare"]) < 0:
+            raise ValueError(f"Column {name!r} has no level {value!r}; it has {levels['common']}.")
 
     def transform(self, X: Any) -> np.ndarray:
         table = as_table(X, self.state["names"])
@@ -65,7 +72,9 @@ class Columns:
             if number["gaps"]:
                 flags.append(missing)
         for name, levels in self.state["levels"].items():
-            flags.extend(_indicators(_labels(table[name]), **levels).T)
+            indicators = _indicators(_labels(table[name]), **levels).T
+            # An unpenalised Cox model needs a reference level.
+            flags.extend(indicators[bool(self.state.get("reference") and not levels["rare"]) :])
         matrix = np.array([*scaled, *flags] or [np.zeros(len(table))], np.float32).T
         mean, scale = self.state.get("standard", (0, 1))
         return np.ascontiguousarray((matrix - mean) / scale, np.float32)
@@ -78,7 +87,8 @@ def as_table(X: Any, names: list[str] | None = None) -> pd.DataFrame:
             X = X.to_pandas()
         elif np.ndim(X) != 2 or hasattr(X, "toarray"):
             raise ValueError("X must be a dense table, with a row per subject and named columns.")
-    table = pd.DataFrame(X).infer_objects().rename(columns=str)
+    table = pd.DataFrame(X).infer_objects()
+    table = table.set_axis(column_names(table), axis=1)
     if names is None or isinstance(X, pd.DataFrame):
         return match_columns(table, names)
     if table.shape[1] != len(names):
@@ -147,10 +157,10 @@ def _labels(column: pd.Series) -> pd.Series:
 def _learn_levels(name: str, column: pd.Series) -> dict[str, Any]:
     labels = _labels(column)
     counts = labels[labels != ""].value_counts()
-    if len(counts) and all(DATE.fullmatch(label) for label in counts.index[:100]):
+    if len(counts) and np.mean([bool(DATE.fullmatch(text)) for text in counts.index[:100]]) > 0.8:
         raise _dates(name)
     if len(counts) > 20 and not isinstance(column.dtype, pd.CategoricalDtype):
-        if pd.to_numeric(counts.index, errors="coerce").notna().mean() > 0.9:
+        if pd.to_numeric(counts.index.str.replace(",", ""), errors="coerce").notna().mean() > 0.9:
             raise ValueError(
                 f"Column {name!r} is text that looks like numbers. Convert it with pd.to_numeric "
                 "if it measures something, or with astype('category') if these are codes."
@@ -173,5 +183,24 @@ def _learn_levels(name: str, column: pd.Series) -> dict[str, Any]:
 def _indicators(labels: pd.Series, common: list, rare: list, shares: list) -> np.ndarray:
     """One-hot rows: all zero for a rare level, and the average row for an unseen one."""
     rows = np.vstack([np.eye(len(common)), np.zeros(len(common)), shares]).astype(np.float32)
-    codes = pd.Index(common + rare).get_indexer(labels)
-    return rows[codes.clip(max=len(common))]
+    return rows[_codes(labels, common + rare).clip(max=len(common))]
+
+
+def _codes(labels: pd.Series, levels: list[str]) -> np.ndarray:
+    """Each label's place among `levels`, or -1. Failing an exact match, 1 finds "01" and True."""
+    rows, distinct = pd.factorize(labels)
+    codes = pd.Index(levels, dtype=object).get_indexer(distinct)
+    if (codes < 0).any():
+        loose = [_loosely(level) for level in levels]
+        for unseen in np.flatnonzero(codes < 0):
+            if loose.count(key := _loosely(distinct[unseen])) == 1:
+                codes[unseen] = loose.index(key)
+    return codes[rows]
+
+
+def _loosely(label: str) -> Any:
+    try:
+        number = float({"true": "1", "false": "0"}.get(label.casefold(), label))
+    except ValueError:
+        return label.casefold()
+    return number if number.is_integer() else f"{number:.6g}"

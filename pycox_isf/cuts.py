@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from .grid import FLOAT32_STEP, MAX_CELLS, check_size
+from .grid import FLOAT32_STEP, check_size
 from .marginal import kaplan_meier
 from .outcomes import typical_times
 
@@ -17,7 +17,6 @@ def epsilon_cuts(epsilon: float, origin: float, end: float) -> np.ndarray:
     check_size(
         span / epsilon,
         f"Times span {span:g}, so try epsilon={span / 400:.1g}, or leave it out.",
-        MAX_CELLS,
     )
     steps = origin + epsilon * np.arange(int(span / epsilon) + 3)
     cuts = np.array([float(f"{step:.15g}") for step in steps])  # So that 7 * 0.1 reads as 0.7.

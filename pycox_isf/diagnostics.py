@@ -3,13 +3,14 @@
 Every function takes any model that `draws.py` can read: ours, pycox's or scikit-survival's.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from . import checks
-from .draws import cumulative_hazard, interpolate, margin, read_curves, read_draws
+from .draws import chosen, cumulative_hazard, interpolate, margin, read_curves, read_draws
 from .inputs import row_count
 from .marginal import kaplan_meier
 from .outcomes import (
@@ -20,6 +21,8 @@ from .outcomes import (
     subject_codes,
     typical_times,
 )
+
+LEAST_STEP = 1e-7  # In a cumulative hazard; a float32 curve can show no smaller one.
 
 
 class PredictiveCheck(NamedTuple):
@@ -71,11 +74,11 @@ def predictive_check(
 
 
 def hazard_curve(model: Any, X: Any, times: Any, *, level: float = 0.9) -> pd.DataFrame:
-    """The hazard between consecutive `times`, as a geometric mean over X's rows, with a band."""
+    """The hazard between consecutive `times`, averaged over X's rows, with a band."""
     times = _rising(times)
 
     def log_hazard(surv: np.ndarray) -> np.ndarray:
-        return _log_steps(surv).mean(0) - np.log(np.diff(times))
+        return _log_mean_steps(surv) - np.log(np.diff(times))
 
     draws = ((weight, log_hazard(surv)) for weight, surv in read_draws(model, X, times))
     table = _banded(log_hazard(read_curves(model, X, times)), margin(draws, level), _middles(times))
@@ -87,10 +90,11 @@ def hazard_ratio(
 ) -> pd.DataFrame:
     """The hazard with `column` at `values[1]` over that at `values[0]`, between consecutive times.
 
-    It is a geometric mean over X's rows. Under proportional hazards it is flat.
+    Each hazard is a mean over X's rows. The ratio is flat under proportional hazards, and NaN where
+    the model has no hazard.
     """
     times = _rising(times)
-    contrast = _contrast(model, X, column, values, times, _log_steps, level)
+    contrast = _contrast(model, X, column, values, times, _log_mean_steps, level)
     return np.exp(_banded(*contrast, _middles(times)))
 
 
@@ -99,7 +103,9 @@ def survival_difference(
 ) -> pd.DataFrame:
     """Mean survival over X's rows with `column` at `values[1]`, minus that at `values[0]`."""
     times = checks.numbers(times, "times")
-    return _banded(*_contrast(model, X, column, values, times, np.asarray, level), times)
+    return _banded(
+        *_contrast(model, X, column, values, times, partial(np.mean, axis=0), level), times
+    )
 
 
 def compare_likelihood(
@@ -131,6 +137,8 @@ def compare_likelihood(
 def as_groups(groups: Any, rows: int) -> dict[Any, np.ndarray]:
     """Each label's row numbers; a missing label is a group too."""
     labels = pd.Series(["all"] * rows if groups is None else groups).reset_index(drop=True)
+    if labels.dtype == object:  # pandas would read a tuple as several levels.
+        labels = labels.map(lambda label: str(label) if isinstance(label, tuple) else label)
     checks.same_length(groups=labels, y=range(rows))
     return {label: part.index.to_numpy() for label, part in labels.groupby(labels, dropna=False)}
 
@@ -162,10 +170,12 @@ def _contrast(
 ) -> tuple[np.ndarray, Any]:
     if np.ndim(values) != 1 or len(values) != 2:
         raise ValueError("`values` must be a pair: the reference, then the value to compare.")
+    for value in values if hasattr(chosen(model), "columns_") else ():
+        chosen(model).columns_.check_level(column, value)
     before, after = (_with_column(X, column, value) for value in values)
 
     def change(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        return (read(new) - read(old)).mean(0)
+        return read(new) - read(old)
 
     pairs = zip(read_draws(model, before, times), read_draws(model, after, times), strict=True)
     draws = ((weight, change(old, new)) for (weight, old), (_, new) in pairs)
@@ -178,6 +188,8 @@ def _with_column(X: Any, column: Any, value: Any) -> Any:
         checks.choice(column, "column", tuple(X.columns))
         changed = X.copy()
         changed[column] = value
+    elif isinstance(X, tuple) or not isinstance(column, int | np.integer):
+        raise TypeError("Give X as a DataFrame with a column's name, or an array with its number.")
     else:
         changed = np.array(X, np.result_type(np.asarray(X), np.float32))
         changed[:, column] = value
@@ -185,7 +197,7 @@ def _with_column(X: Any, column: Any, value: Any) -> Any:
 
 
 def _binned_likelihood(surv: np.ndarray, edges: np.ndarray, y: np.recarray) -> np.ndarray:
-    rates = np.exp(_log_steps(surv)) / np.diff(edges)
+    rates = np.diff(cumulative_hazard(surv)).clip(LEAST_STEP) / np.diff(edges)
     totals = pd.DataFrame(
         np.insert((rates * np.diff(edges)).cumsum(1), 0, 0, 1).T, edges - edges[0]
     )
@@ -196,9 +208,10 @@ def _binned_likelihood(surv: np.ndarray, edges: np.ndarray, y: np.recarray) -> n
     return entry - lower + np.log(np.where(y.upper <= edges[-1], chance, 1))
 
 
-def _log_steps(surv: np.ndarray) -> np.ndarray:
-    # The floor is the least step that a float32 curve can show.
-    return np.log(np.diff(cumulative_hazard(surv)).clip(1e-7))
+def _log_mean_steps(surv: np.ndarray) -> np.ndarray:
+    # The mean comes first, since a forest's curve for one subject is often flat.
+    steps = np.diff(cumulative_hazard(surv)).mean(0)
+    return np.log(np.where(steps > 0, steps, np.nan))
 
 
 def _banded(estimate: np.ndarray, half: Any, times: np.ndarray) -> pd.DataFrame:

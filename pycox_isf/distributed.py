@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,10 @@ class DistributedISF(ISF):
             return scores
         # The value is the global batch's, so all ranks log and decide alike. DDP averages the
         # gradients, so each is scaled to its rank's share of the rows.
-        own = torch.stack([torch.as_tensor(s).float() for s in scores.values()]) * self._steps.share
+        own = (
+            torch.stack([torch.as_tensor(s, device=self.device).float() for s in scores.values()])
+            * self._steps.share
+        )
         total = own.detach().clone()
         dist.all_reduce(total)
         return dict(zip(scores, total + (own - own.detach()) * dist.get_world_size(), strict=True))
@@ -164,7 +168,7 @@ class _Lockstep:
             batch = next(batches, None)
             last, rows = (last, 0) if batch is None else (batch, row_count(batch))
             counts = torch.tensor([rows, last is None])
-            dist.all_reduce(counts)
+            dist.all_reduce(counts, group=_host_group())
             if counts[1]:
                 raise ValueError("A rank has no rows to train on. Use fewer ranks.")
             if not counts[0]:
@@ -187,13 +191,19 @@ def _join() -> None:
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
 
 
+@cache
+def _host_group() -> Any:
+    """For CPU tensors, which a group that the user made with NCCL alone cannot carry."""
+    return None if "gloo" in dist.get_backend_config() else dist.new_group(backend="gloo")
+
+
 def _writes() -> bool:
     return dist.get_rank() == 0
 
 
 def _from_writer(*tensors: Tensor) -> None:
     for tensor in tensors:
-        dist.broadcast(tensor.data, 0)
+        dist.broadcast(tensor.data, 0, _host_group() if tensor.is_cpu else None)
 
 
 def _gathered(value: Any) -> list[Any]:

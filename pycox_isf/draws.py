@@ -11,30 +11,42 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+import torchtuples as tt
 from scipy import stats
 
 from .checks import probability
+from .inputs import as_batch, as_tree
 
 
 def read_curves(model: Any, X: Any, times: np.ndarray) -> np.ndarray:
     """Survival [subjects, times]; a model bound to its own times is read along straight lines."""
     if isinstance(model, list):
         return np.mean([read_curves(each, X, times) for each in model], 0)
+    model = chosen(model)
     if not hasattr(model, "predict_surv_df"):
         steps = model.predict_survival_function(X)
         surv = pd.DataFrame(np.column_stack([step(step.x) for step in steps]), steps[0].x)
     elif "times" in inspect.signature(model.predict_surv_df).parameters:
         return model.predict_surv_df(X, times=times).to_numpy(float).T
     else:
-        surv = model.predict_surv_df(X)
+        clean = isinstance(model, tt.Model)  # pycox's own models take float32 arrays only.
+        surv = model.predict_surv_df(
+            as_batch(as_tree(X), torch.float32).to_numpy().val_if_single() if clean else X
+        )
     return interpolate(surv, times[:, None]).T
 
 
 def read_draws(model: Any, X: Any, times: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
     if isinstance(model, list):
         yield from ((1.0, read_curves(each, X, times)) for each in model)
-    elif hasattr(model, "predict_surv_draws"):
-        yield from model.predict_surv_draws(X, times)
+    elif hasattr(chosen(model), "predict_surv_draws"):
+        yield from chosen(model).predict_surv_draws(X, times)
+
+
+def chosen(model: Any) -> Any:
+    """The winner of a scikit-learn search, or else the model itself."""
+    return getattr(model, "best_estimator_", model)
 
 
 def margin(draws: Iterable[tuple[float, np.ndarray]], level: float) -> Any:

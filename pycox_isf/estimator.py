@@ -61,6 +61,7 @@ class ISFEstimator(Predictions, BaseEstimator):
         """Fit to a table and any outcomes. If this is interrupted, an earlier fit stays whole."""
         if checks.count(self.n_splits, "n_splits") > FIFTHS:
             raise ValueError(f"`n_splits` is at most {FIFTHS}: each holds out a fifth of the rows.")
+        checks.same_order(X, y[0] if isinstance(y, tuple) else None, sample_weight)
         table, y = as_table(X), as_outcomes(y)
         checks.same_length(X=table, y=y)
         weights = as_weights(sample_weight, len(y))

@@ -47,6 +47,9 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         censor_durations: Any = None,
         steps: str = "post",
     ) -> None:
+        labels = getattr(surv, "columns", None)
+        if not isinstance(labels, pd.RangeIndex):  # pycox's columns are mere positions.
+            checks.same_order(labels, durations)
         durations, events = durations_and_events(durations, events, user="EvalSurv")
         check_curves(surv, len(durations))
         if censor_durations is not None:
@@ -245,4 +248,7 @@ def _blocks(subjects: int, values_each: int) -> Iterator[slice]:
 
 
 def time_average(scores: pd.Series) -> float:
+    scores = scores[~scores.index.duplicated()].sort_index()
+    if len(scores) < 2:
+        raise ValueError("An integrated score needs two or more different times.")
     return float(simpson(scores, x=scores.index) / (scores.index[-1] - scores.index[0]))

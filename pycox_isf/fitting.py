@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from . import checks, optimizers
-from .callbacks import StopOnDivergence, Watcher, refuse_blind, restart
+from .callbacks import StopOnDivergence, supervised
 from .inputs import (
     TreeLoader,
     as_batch,
@@ -35,9 +35,16 @@ START_ROWS = 100_000  # Enough to find the marginal hazard.
 class Fitting(SurvBase):
     """The training half of `ISF`."""
 
-    feature_names: list[str] | None = None
-    optimizer: Any
     _first_step = True
+
+    @property
+    def optimizer(self) -> Any:
+        return self._optimizer
+
+    @optimizer.setter
+    def optimizer(self, optimizer: Any) -> None:
+        tt.Model.optimizer.fset(self, optimizer)
+        optimizers.adopt(self._optimizer, [self.net.bias, *self.net.head.parameters()])
 
     @staticmethod
     def make_dataloader(
@@ -69,10 +76,11 @@ class Fitting(SurvBase):
             input, target = input
         if getattr(getattr(target, "dtype", None), "names", None):
             raise TypeError("Turn outcomes into a target first: labtrans.fit_transform(y).")
-        input = match_columns(input, self.feature_names)
-        self.feature_names = column_names(input) or self.feature_names
+        known = self.net.feature_names
+        input = match_columns(input, known)
+        names = known or column_names(input)
         if isinstance(val_data, tuple | list):
-            val_data = match_columns(val_data[0], self.feature_names), *val_data[1:]
+            val_data = match_columns(val_data[0], names), *val_data[1:]
         loader = self._loader((input, target), batch_size, shuffle, num_workers, **kwargs)
         if val_data is not None and not tt.utils.is_dl(val_data):
             val_data = self._loader(val_data, val_batch_size, False, num_workers, **kwargs)
@@ -81,7 +89,12 @@ class Fitting(SurvBase):
             self.net.cuts = range(max(math.ceil(target[0].max()), 1) + 1)  # As pycox: an index.
         sample = take(target, slice(None, None, row_count(target) // START_ROWS + 1))
         self._start(as_batch(sample, torch.float32, self.device))
-        return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
+        try:
+            self.net.feature_names = names
+            return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
+        finally:
+            if not self.log.epoch:  # Nothing was learned from these columns.
+                self.net.feature_names = known
 
     def fit_dataloader(
         self,
@@ -96,10 +109,6 @@ class Fitting(SurvBase):
         if not hasattr(callbacks, "items"):
             callbacks = tt.callbacks.CallbackHandler(list(callbacks or []))
         named = dict(callbacks.items())
-        watchers = [c for c in named.values() if isinstance(c, Watcher)]
-        if val_dataloader is None:
-            refuse_blind(named.values())
-        restart(watchers)
         searching = any(isinstance(c, tt.callbacks.LRFinder) for c in named.values())
         named["divergence"] = StopOnDivergence(quietly=searching)
         optimizers.fuse(self.optimizer)
@@ -107,14 +116,9 @@ class Fitting(SurvBase):
         if not self.net.training:
             self.net.train()
         try:
-            return super().fit_dataloader(
-                dataloader, epochs, named, verbose, metrics, val_dataloader
-            )
-        except BaseException:
-            for watcher in watchers:  # Bring back the best weights, and remove their file.
-                with suppress(FileNotFoundError, AttributeError):
-                    watcher.on_fit_end()
-            raise
+            with supervised(list(named.values()), self, val_dataloader is not None):
+                options = epochs, named, verbose, metrics, val_dataloader
+                return super().fit_dataloader(dataloader, *options)
         finally:
             self.val_metrics.dataloader = self.batch_metrics = self.batch_loss = None
 
@@ -123,17 +127,24 @@ class Fitting(SurvBase):
         input, target = data
         dtype = self.net.bias.dtype
         input = as_batch(input, dtype, self.device)
-        target = as_batch(target, torch.promote_types(dtype, torch.float32), self.device)
+        target = as_batch(target, torch.promote_types(dtype, torch.float32))
+        if isinstance(self.loss, ISFLoss) and target[0].is_cpu:  # A GPU would stall on this.
+            self._check(*target)
+        if self.device.type != "cpu":
+            target = target.to_device(self.device)
         if self._first_step and torch.is_grad_enabled():
             self._first_step = False
             self._start(_survival_part(target))
         # Someone else's loss or metric may read any node.
         stock = all(type(metric) is ISFLoss for metric in metrics.values())
-        if stock and target[0].is_cpu:  # On a GPU this would stall each step.
-            self._check(*target)
         out = self._forward(input, nodes_read(target[0]) if stock else None, row_count(input) == 1)
         out = out if isinstance(out, tuple) else (out,)
         return {name: metric(*out, *target) for name, metric in metrics.items()}
+
+    def score_in_batches(self, input: Any, target: Any = None, *args: Any, **kwargs: Any) -> Any:
+        input, target = input if target is None else (input, target)
+        input = match_columns(input, self.net.feature_names)
+        return super().score_in_batches(input, target, *args, **kwargs)
 
     def score_in_batches_dataloader(
         self,
@@ -197,7 +208,7 @@ class Fitting(SurvBase):
 
     def _start(self, target: Any) -> None:
         """Give an untrained net the marginal hazard of `target`."""
-        if type(self.loss) is ISFLoss:
+        if isinstance(self.loss, ISFLoss):
             self._check(*target)
         if self.net.is_untrained() and len(target) > 1 and is_target(*target[:2]):
             weighted = len(target) > 2 and isinstance(self.loss, ISFLoss)

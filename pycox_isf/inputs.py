@@ -47,7 +47,7 @@ def _holds_inputs(items: list[Any]) -> bool:
     first = items[0] if items else 0
     if isinstance(first, list | tuple):
         return bool(first) and np.ndim(first[0]) > 0
-    return isinstance(first, Tensor) or np.ndim(first) > 1
+    return isinstance(first, Tensor) or any(np.ndim(item) > 1 for item in items[:8])
 
 
 def as_tensor(data: Any) -> Tensor:
@@ -83,16 +83,16 @@ def is_finite(tensor: Tensor) -> bool:
     return bool(tensor.isfinite().all())
 
 
-def as_batch(data: Any, dtype: torch.dtype, device: torch.device) -> TupleTree:
-    """One batch on the device: floats and booleans as `dtype`, integers fit for embeddings."""
+def as_batch(data: Any, dtype: torch.dtype, device: torch.device | None = None) -> TupleTree:
+    """One batch on the device: floats as `dtype`, integers fit for embeddings."""
 
     def convert(item: Any) -> Any:
         if isinstance(item, tuple | list):
             return TupleTree(map(convert, item))
         tensor = as_tensor(item)
-        if tensor.is_floating_point() or tensor.dtype == torch.bool:
+        if tensor.is_floating_point():
             tensor = tensor.to(dtype)
-        elif tensor.dtype != torch.uint8:
+        elif tensor.dtype not in (torch.uint8, torch.bool):
             tensor = tensor.long()
         if not is_finite(tensor):
             raise ValueError("A batch holds a NaN or infinite value. Impute or drop such values.")
@@ -125,6 +125,9 @@ def rows_of(data: Any, rows: Any) -> Any:
 
 
 def split(tree: Any, size: int) -> Iterator[Any]:
+    if isinstance(tree, tuple | list) and len({len(leaf) for leaf in tuplefy(tree).flatten()}) > 1:
+        yield tree  # A ragged batch, such as tokens with offsets, cannot be cut by rows.
+        return
     for start in range(0, row_count(tree), size):
         yield take(tree, slice(start, start + size))
 
@@ -156,15 +159,22 @@ class _Rows(torch.utils.data.Dataset):
         return self.tree.iloc[index]
 
 
-def column_names(data: Any) -> list[str] | None:
+def column_names(data: Any) -> Any:
+    """A frame's columns as text; for several inputs, a tuple of those; or else None."""
+    if isinstance(data, tuple):
+        names = tuple(map(column_names, data))
+        return None if not any(names) else names[0] if len(names) == 1 else names
     return [str(name) for name in data.columns] if isinstance(data, pd.DataFrame) else None
 
 
-def match_columns(data: Any, names: list[str] | None) -> Any:
+def match_columns(data: Any, names: Any) -> Any:
     """A DataFrame's columns in the order of training; anything else is read by position."""
     found = column_names(data)
     if names is None or found is None or found == names:
         return data
+    if isinstance(data, tuple):
+        each = names if isinstance(names, tuple) else [names]
+        return tuple(match_columns(*pair) for pair in zip(data, each, strict=True))
     if missing := [name for name in names if name not in found]:
         raise ValueError(f"The model was fitted with columns {missing}, which this frame lacks.")
     if repeated := [name for name in names if found.count(name) > 1]:

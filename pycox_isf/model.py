@@ -64,8 +64,6 @@ class ISF(Predictions, Fitting):
         if duration_index is not None:
             complete.cuts = duration_index
         super().__init__(complete, ISFLoss() if loss is None else loss, optimizer, device)
-        if complete is not net:
-            optimizers.adopt(self.optimizer, [complete.bias, *complete.head.parameters()])
 
     @property
     def duration_index(self) -> Any:
@@ -104,8 +102,8 @@ class ISF(Predictions, Fitting):
 
     def load_net(self, path: Path, **kwargs: Any) -> nn.Module:
         """Replace the net with one from `save_net`, and point the optimiser at it."""
-        self.net = storage.load_pickled(path, **kwargs).to(self.device)
-        self.optimizer = optimizers.renewed(self.optimizer, self.net)
+        old, self.net = self.net, storage.load_pickled(path, **kwargs).to(self.device)
+        optimizers.repoint(self.optimizer, old, self.net)
         return self.net
 
     def load_model_weights(self, path: Path, **kwargs: Any) -> None:
@@ -113,19 +111,19 @@ class ISF(Predictions, Fitting):
         super().load_model_weights(path, **{"map_location": "cpu", **kwargs})
 
     def _contents(self) -> dict[str, Any]:
-        return {**storage.pack(self.net), "feature_names": self.feature_names}
+        return {**storage.pack(self.net), "feature_names": self.net.feature_names}
 
     @classmethod
     def _from_contents(cls, contents: dict[str, Any], net: Any = None, *options: Any) -> "ISF":
         model = cls(storage.unpack(contents, net), *options)
-        model.feature_names = contents["feature_names"]
+        model.net.feature_names = contents["feature_names"]
         return model
 
     def _batches(
         self, input: Any, batch_size: int, num_workers: int, **kwargs: Any
     ) -> Iterator[Any]:
         if not (tt.utils.is_dl(input) or isinstance(input, Iterator)):
-            input = match_columns(input, self.feature_names)
+            input = match_columns(input, self.net.feature_names)
             input = self.make_dataloader_predict(input, batch_size, False, num_workers, **kwargs)
         for batch in input:
             yield as_batch(batch, self.net.bias.dtype, self.device)

@@ -17,7 +17,7 @@ def evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
     with _lock:
         for module in held:
             _holds.setdefault(module, [0, module.training])[0] += 1
-            module.__dict__["training"] = False
+            module.training = False
     try:
         yield
     finally:
@@ -25,4 +25,4 @@ def evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
             for module in held:
                 _holds[module][0] -= 1
                 if not _holds[module][0]:
-                    module.__dict__["training"] = _holds.pop(module)[1]
+                    module.training = bool(_holds.pop(module)[1])

@@ -33,6 +33,7 @@ class ISFNet(nn.Module):
     `ISF` gives the net its grid. Without a model, set `net.cuts = labtrans.cuts`.
     """
 
+    feature_names: Any = None  # Those of the DataFrames that it was trained on.
     code: Tensor
     baseline: Tensor | None
 
@@ -75,7 +76,7 @@ class ISFNet(nn.Module):
 
     @property
     def cuts(self) -> Any:
-        return self._cuts.numpy().copy() if self.cells else None
+        return self._cuts.cpu().numpy().copy() if self.cells else None
 
     @cuts.setter
     def cuts(self, cuts: Any) -> None:
@@ -102,7 +103,7 @@ class ISFNet(nn.Module):
             self.code = self._code(1)
 
     def is_untrained(self) -> bool:
-        return bool((self.bias == self._neutral_bias()).all())
+        return bool(((self.bias - self._neutral_bias()).abs() < 1e-6).all())
 
     def start_at(self, rate: Tensor) -> None:
         """Start from a constant hazard per cell, one for each cause."""
@@ -141,7 +142,7 @@ class ISFNet(nn.Module):
             )
         offsets: Tensor = self.bias
         if self.baseline is not None:
-            offsets = offsets + _resampled(self.baseline, len(code))
+            offsets = _refined(offsets + self.baseline, len(code) // (2 * self.cells))
         if window is not None and window.is_cpu:
             nodes = int(window.max()) | 1
             code, offsets = code[:nodes], offsets[:, :nodes]
@@ -153,19 +154,28 @@ class ISFNet(nn.Module):
         return logits + offsets
 
 
-def _resampled(baseline: Tensor, nodes: int) -> Tensor:
-    if baseline.shape[-1] == nodes:
-        return baseline
-    return nn.functional.interpolate(baseline[None], nodes, mode="linear", align_corners=True)[0]
+def _refined(logits: Tensor, sub: int) -> Tensor:
+    """Logits at the nodes of a grid `sub` times finer, with every cell's integral kept."""
+    if sub == 1:
+        return logits
+    rates = nn.functional.softplus(logits)
+    size = (rates.shape[1] - 1) * sub + 1
+    fine = nn.functional.interpolate(rates[None], size, mode="linear", align_corners=True)[0]
+    inner = fine[:, :-1].unflatten(1, (-1, 2 * sub))[..., 1:]
+    ends = rates[:, :-1:2] + rates[:, 2::2]
+    wanted = sub * (ends + 4 * rates[:, 1::2]) - ends
+    found = 4 * inner[..., ::2].sum(-1) + 2 * inner[..., 1::2].sum(-1)
+    cells = torch.cat([rates[:, :-1:2, None], inner * (wanted / found)[..., None]], -1)
+    return inverse_softplus(torch.cat([cells.flatten(1), rates[:, -1:]], 1))
 
 
 def _encode(encoder: Any, input: tuple[Any, ...]) -> tuple[Tensor, ...]:
     try:
         out = encoder(*input)
-    except RuntimeError as error:
-        # Only the encoder knows whether whole numbers are indices or measurements.
+    except RuntimeError:
+        # Only the encoder knows whether whole numbers are indices, masks or measurements.
         whole = [isinstance(x, Tensor) and not x.is_floating_point() for x in input]
-        if not any(whole) or "type" not in str(error):
+        if not any(whole):
             raise
         dtype = next(getattr(encoder, "__self__", encoder).parameters()).dtype
         out = encoder(*(x.to(dtype) if cast else x for x, cast in zip(input, whole, strict=True)))

@@ -30,14 +30,15 @@ def fuse(optimizer: Any) -> None:
             group["fused"] = True
 
 
-def renewed(optimizer: Any, net: nn.Module, **settings: Any) -> Any:
-    """An optimiser of the same kind and settings, with no history, for `net`."""
-    if isinstance(optimizer, tt.optim.OptimWrapReinit):
-        return optimizer.reinitialize(net.parameters(), **settings)
-    inner = copy.copy(optimizer.optimizer)
-    inner.state, inner.param_groups = type(inner.state)(dict), []
-    inner.add_param_group({"params": list(net.parameters()), **settings})
-    return inner
+def repoint(optimizer: Any, old: nn.Module, new: nn.Module) -> None:
+    """Make an optimiser train `new` as it did `old`, with the same settings and no history."""
+    names = {parameter: name for name, parameter in old.named_parameters()}
+    successors = dict(new.named_parameters())
+    for group in optimizer.param_groups:
+        moved = (successors.get(names[p]) if p in names else p for p in group["params"])
+        group["params"] = [parameter for parameter in moved if parameter is not None]
+    optimizer.optimizer.state.clear()
+    adopt(optimizer, (p for name, p in successors.items() if name not in names.values()))
 
 
 @contextmanager
@@ -51,5 +52,5 @@ def trial(model: Any) -> Iterator[None]:
         model.net.load_state_dict(weights)
         model.optimizer.load_state_dict(state)
         if isinstance(model.optimizer, tt.optim.OptimWrapReinit):
-            model.optimizer = renewed(model.optimizer, model.net)
+            model.optimizer = model.optimizer.reinitialize(model.net.parameters())
         model._init_train_log()

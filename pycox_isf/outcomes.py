@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .checks import non_negative, numbers, refuse, same_length, warn
+from .checks import non_negative, numbers, refuse, same_length, same_order, warn
 
 MAX_CAUSES = 100
 
@@ -21,6 +21,7 @@ def right_censored(durations: Any, events: Any, entry: Any = None) -> np.recarra
     >>> right_censored([5, 8], [1, 0]).upper
     array([ 5., inf])
     """
+    same_order(durations, events, entry)
     durations, events = non_negative(durations, "durations"), numbers(events, "events")
     same_length(durations=durations, events=events)
     refuse(
@@ -39,6 +40,7 @@ def interval_censored(lower: Any, upper: Any, entry: Any = None) -> np.recarray:
     >>> interval_censored([None, 2, 3], [4, 2, None]).lower
     array([0., 2., 3.])
     """
+    same_order(lower, upper, entry)
     lower, upper = numbers(lower, "lower"), numbers(upper, "upper")
     same_length(lower=lower, upper=upper)
     refuse(
@@ -66,6 +68,7 @@ def competing_risks(durations: Any, causes: Any, entry: Any = None) -> np.recarr
     >>> competing_risks([5, 8, 9], [2, 0, 1]).cause
     array([2, 0, 1])
     """
+    same_order(durations, causes)
     causes = numbers(causes, "causes")
     refuse(
         ~np.isin(causes, range(MAX_CAUSES + 1)),

@@ -10,7 +10,7 @@ from torch import Tensor
 from . import checks
 from .curves import Curves
 from .grid import Grid
-from .inputs import row_count, split
+from .inputs import split
 from .modes import evaluating
 
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
@@ -86,8 +86,8 @@ class Reader:
         with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
             for batch in self._batches(input, batch_size, num_workers):
                 for chunk in split(batch, size):
-                    rows = slice(done, done := done + row_count(chunk))
                     logits = self._logits(*chunk)
+                    rows = slice(done, done := done + len(logits))
                     part = answer(Curves(_finite(logits), grid, self._sub), _of(per_subject, rows))
                     parts.append(part.cpu() if numpy or to_cpu else part)
         if per_subject is not None and per_subject.ndim:

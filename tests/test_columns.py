@@ -71,3 +71,17 @@ def test_codes_keep_their_level_when_a_gap_makes_them_floats():
 def test_columns_that_need_a_decision(column, message):
     with pytest.raises((TypeError, ValueError), match=f"'odd'.*{message}"):
         Columns.fit(CLEAN.assign(odd=column))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [(["01", "02"], [1, 2]), ([False, True], [0, 1]), (["no", "yes"], ["No", "YES"])],
+)
+def test_another_spelling_finds_its_level(fitted, new):
+    table = pd.DataFrame({("a", "b"): pd.Categorical(fitted)})
+    np.testing.assert_array_equal(matrix(table, pd.DataFrame({("a", "b"): new})), np.eye(2))
+
+
+def test_peers_get_columns_of_full_rank():
+    found = Columns.fit(CLEAN, robust=False).transform(CLEAN)
+    assert np.linalg.matrix_rank(found) == found.shape[1] == 4

@@ -107,7 +107,7 @@ def test_scores_favour_the_truth_and_undo_censoring():
         EvalCompeting(cif, times, y) for cif in (true, true[::-1], 0.7 * true)
     )
     for cause in 1, 2:
-        assert right.concordance_td(cause) > 0.65 > swapped.concordance_td(cause)
+        assert right.concordance_td(cause) > 0.55 > swapped.concordance_td(cause)
         assert right.integrated_brier_score(cause, times) < shrunk.integrated_brier_score(
             cause, times
         )

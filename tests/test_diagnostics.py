@@ -3,8 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torchtuples as tt
 from matplotlib.figure import Figure
+from pycox.models import LogisticHazard
 from scipy import stats
+from sksurv.ensemble import RandomSurvivalForest
 
 from pycox_isf import (
     EvalSurv,
@@ -15,9 +18,10 @@ from pycox_isf import (
     plots,
     right_censored,
 )
+from pycox_isf.outcomes import as_sksurv
 from pycox_isf.simulate import Weibull, censor
 
-from .helpers import build
+from .helpers import build, mlp
 from .test_time_varying import split_rows
 
 # Hazards 0.3 and 0.6 t cross at t = 0.5.
@@ -163,3 +167,17 @@ def test_refusals(crossing):
         diagnostics.predictive_check(isf, x, y, [0, 1])
     with pytest.raises(ValueError, match="`column` must be one of"):
         diagnostics.hazard_ratio(isf, pd.DataFrame(x), "arm", (0, 1), [0, 1])
+
+
+def test_other_libraries_models_are_read():
+    x, y = trial(Weibull(0.3, 1, -0.7), 2000)
+    x, outcomes = np.c_[x, np.random.default_rng(0).random(2000)], (y.lower, y.upper < np.inf)
+    forest = RandomSurvivalForest(30, min_samples_leaf=30, random_state=0)
+    forest.fit(x, as_sksurv(*outcomes))
+    labtrans = LogisticHazard.label_transform(13)
+    target = labtrans.fit_transform(*outcomes)
+    discrete = LogisticHazard(mlp(2, 13), tt.optim.Adam(0.01), duration_index=labtrans.cuts)
+    discrete.fit(x.astype("float32"), target, 500, 40, verbose=False)
+    for model in forest, discrete:
+        ratio = diagnostics.hazard_ratio(model, pd.DataFrame(x[:200]), 0, (0, 1), [0, 1, 2, 3])
+        np.testing.assert_allclose(np.log(ratio.estimate), -0.7, atol=0.35)

@@ -17,7 +17,7 @@ from sksurv.metrics import (
     concordance_index_censored,
 )
 
-from pycox_isf import ISF, ISFEstimator, right_censored, study
+from pycox_isf import ISF, ISFEstimator, ISFNet, diagnostics, right_censored, study
 from pycox_isf.curves import Curves
 from pycox_isf.ensemble import stacking_weights
 from pycox_isf.grid import Grid
@@ -170,3 +170,21 @@ def test_too_little_data():
         quick().fit([[1]], ([1], [1]))
     model = quick().fit(np.eye(5), ([1, 1, 1, 1, 1], [0, 0, 1, 0, 0]))
     assert 0.5 < model.predict_surv(np.eye(5), times=1).mean() < 0.95
+
+
+def test_interpolation_keeps_a_heaped_baseline():
+    rng, x = np.random.default_rng(0), np.zeros((3000, 1))
+    months = np.where(rng.random(3000) < 0.3, 6, rng.geometric(0.1, 3000))
+    labtrans = ISF.label_transform(epsilon=1)
+    target = labtrans.fit_transform(months.clip(max=12), months <= 12)
+    net = ISFNet(torch.nn.Linear(1, 32), baseline=marginal_baseline(target, labtrans.cuts))
+    model = ISF(net, duration_index=labtrans.cuts)
+    model.fit(x, target, epochs=3, verbose=False)
+    coarse, fine = (model.interpolate(sub).predict_surv(x[:1], times=6).item() for sub in (1, 10))
+    assert fine == pytest.approx(coarse, abs=0.003)
+    assert coarse == pytest.approx((months > 6).mean(), abs=0.03)
+
+
+def test_an_effect_needs_levels_that_the_model_saw(fitted):
+    with pytest.raises(ValueError, match="no level 'b'"):
+        diagnostics.hazard_ratio(*fitted[:2], "arm", ("a", "b"), [0, 1])

@@ -138,3 +138,11 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             EvalSurv(*arguments).concordance_td()
+
+
+def test_the_order_of_times_is_irrelevant_and_that_of_labels_is_not():
+    surv, y = study_of(50, 0)
+    scores = EvalSurv(surv, y, censor_surv="km")
+    assert scores.integrated_brier_score([3, 1, 2, 1]) == scores.integrated_brier_score([1, 2, 3])
+    with pytest.warns(UserWarning, match="different orders"):
+        EvalSurv(surv[[1, 0, *range(2, 50)]], pd.Series(y.lower), np.isfinite(y.upper))

@@ -8,6 +8,8 @@ import torchtuples as tt
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from pycox_isf import ISF
+
 from .helpers import build
 
 
@@ -55,6 +57,9 @@ def test_columns_are_matched_by_name(data):
     model.fit(frame, target, verbose=False)
     shuffled = frame.assign(extra="text").iloc[:, ::-1]
     np.testing.assert_array_equal(model.predict_surv(shuffled), model.predict_surv(frame))
+    model.save_net("net")
+    np.testing.assert_array_equal(ISF("net").predict_surv((shuffled,)), model.predict_surv(frame))
+    assert model.score_in_batches(shuffled, target) == model.score_in_batches(frame, target)
     with pytest.raises(ValueError, match=r"\['b'\]"):
         model.predict_surv(frame.drop(columns="b"))
 
@@ -121,3 +126,14 @@ def test_a_memory_map_is_not_read_whole(data):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 2
+
+
+def test_masks_and_ragged_batches_reach_the_encoder_whole(data):
+    class Bags(nn.EmbeddingBag):
+        def forward(self, offsets, mask, tokens):
+            return super().forward(tokens, offsets).masked_fill(mask[:, None], 0)
+
+    model, _ = build(3, data[1:], net=Bags(9, 32))
+    batch = torch.tensor([0, 400]), torch.tensor([False, True]), torch.randint(9, (9000,))
+    expected = model.survival_module([2.0])(*batch).detach()
+    np.testing.assert_allclose(model.predict_surv(iter([batch]), times=2), expected, atol=1e-6)

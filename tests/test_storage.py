@@ -56,7 +56,7 @@ def test_format_1_opens_for_ever():
     model = ISF.load(ROOT / "tests/saved/isf-1.pt")
     expected = np.loadtxt(ROOT / "tests/saved/isf-1.txt")
     np.testing.assert_allclose(model.predict_surv(np.eye(3), times=[1, 5, 9]), expected, atol=1e-5)
-    assert model.feature_names == ["a", "b", "c"]
+    assert model.net.feature_names == ["a", "b", "c"]
 
 
 def test_a_failed_save_leaves_the_earlier_file(model, monkeypatch):

@@ -8,7 +8,7 @@ import torch
 import torchtuples as tt
 from torch import nn
 
-from pycox_isf import ISF, AverageWeights, ISFLoss, KeepBest
+from pycox_isf import ISF, AverageWeights, ISFLoss, ISFNet, KeepBest
 
 from .helpers import build, mlp
 
@@ -138,7 +138,8 @@ def test_divergence_is_an_error_and_leaves_finite_weights(data):
     assert os.listdir() == []
 
 
-def test_an_interrupt_leaves_a_usable_model_and_no_file(data):
+@pytest.mark.parametrize("stopper", [EarlyStopping, KeepBest])
+def test_an_interrupt_leaves_a_usable_model_and_no_file(data, stopper):
     class Interrupt(tt.callbacks.Callback):
         def before_step(self):
             if self.model.log.epoch == 2:
@@ -147,7 +148,7 @@ def test_an_interrupt_leaves_a_usable_model_and_no_file(data):
     model, target = build(3, data[1:])
     val = data[0], target
     with pytest.raises(KeyboardInterrupt):
-        model.fit(*val, 64, 9, [EarlyStopping(), Interrupt()], False, val_data=val)
+        model.fit(*val, 64, 9, [stopper(), Interrupt()], False, val_data=val)
     assert os.listdir() == []
     assert model.score_in_batches(*val)["loss"] == model.log.to_pandas().val_loss.min()
     assert len(model.fit(*val, verbose=False).to_pandas()) == 3
@@ -216,3 +217,29 @@ def test_averaged_weights_are_the_ones_validated_and_kept(data):
         expected += (value - expected) * max(1 / 5, 4 / (step + 4))
     assert model.net.bias.item() == pytest.approx(expected)
     assert model.score_in_batches(*val)["loss"] == model.log.to_pandas().val_loss.iloc[-1]
+
+
+def test_the_head_trains_however_the_optimiser_arrives(data):
+    model, target = build(3, data[1:], net=ISFNet(mlp(3, 8), 8))
+    model.optimizer = torch.optim.SGD(model.net.encoder.parameters(), 0.1)
+    before = model.net.head.last.weight.clone()
+    model.fit(data[0], target, verbose=False)
+    assert (model.net.head.last.weight != before).any()
+
+
+def test_a_failed_fit_leaves_an_earlier_checkpoint_alone(model, data):
+    model.save_model_weights("best")
+    other, target = build(3, data[1:], 5, net=mlp(4))
+    with pytest.raises(RuntimeError):
+        other.fit(
+            data[0], target, callbacks=[EarlyStopping(file_path="best")], val_data=(data[0], target)
+        )
+    assert os.listdir() == ["best"]
+    assert other.net.cells == 4
+
+
+def test_a_score_that_is_never_finite_is_an_error(data):
+    model, target = build(3, data[1:])
+    options = {"metrics": {"m": lambda *_: torch.tensor(np.nan)}, "val_data": (data[0], target)}
+    with pytest.raises(FloatingPointError, match="never finite"):
+        model.fit(data[0], target, 256, 2, [EarlyStopping("m")], False, **options)
