@@ -93,4 +93,8 @@ def build(description: Any) -> Any:
         for name, module in arguments.items():
             sequence.add_module(name, module)
         return sequence
-    return _build_vanilla(**arguments) if kind == "MLPVanilla" else KNOWN[kind](**arguments)
+    if kind == "MLPVanilla":
+        return _build_vanilla(**arguments)
+    # Another version of torch may have written an argument that this one lacks.
+    accepted = inspect.signature(KNOWN[kind]).parameters
+    return KNOWN[kind](**{name: value for name, value in arguments.items() if name in accepted})

@@ -1,4 +1,4 @@
-"""Make pycox's integrated scores work on SciPy 1.14 and later, which dropped `simps`."""
+"""Make pycox's integrated scores work: they call `simps`, which SciPy 1.14 dropped."""
 
 from types import SimpleNamespace
 

@@ -145,7 +145,7 @@ def test_the_survival_module_is_differentiable_and_exports(model, data):
     slope = (module(x + nudge) - module(x - nudge))[0, 1] / 2e-3
     assert gradient[0, 0].item() == pytest.approx(slope.item(), abs=2e-3)
     dynamic = (({0: torch.export.Dim("rows")},),)
-    exported = torch.export.export(module, (x,), dynamic_shapes=dynamic).module()
+    exported = torch.export.export(module, (x,), dynamic_shapes=dynamic, strict=False).module()
     torch.testing.assert_close(exported(x[:3]), expected[:3])
     assert model.net.training
     np.testing.assert_allclose(model.risk_function(4)(data[0][:5]), 1 - expected[:, 1], atol=1e-6)

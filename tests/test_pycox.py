@@ -36,4 +36,4 @@ def test_every_score_of_evalsurv_works(model, data):
         expected = np.trapezoid(getattr(scores, name)(times), times) / 7.5
         assert getattr(scores, f"integrated_{name}")(times) == pytest.approx(expected, rel=0.01)
     assert scores[:3].surv_at_times(times).shape == (51, 3)
-    assert not hasattr(scipy.integrate, "simps") or scipy.__version__ < "1.14"
+    assert not hasattr(scipy.integrate, "simps")
