@@ -118,13 +118,16 @@ def forest():
     x, durations, events = stick.load("support")
     train, test = next(stick.folds(len(x)))
     y, matrix = as_sksurv(durations, events)[train], standardised(x, train)
-    start = time.perf_counter()
-    fitted(x[train], y).predict_surv_df(x[test])
-    middle = time.perf_counter()
-    trees = RandomSurvivalForest(200, min_samples_leaf=15, n_jobs=-1).fit(matrix[train], y)
-    trees.predict_survival_function(matrix[test], return_array=True)
-    ours, theirs = middle - start, time.perf_counter() - middle
-    print(f"ISFEstimator {ours:.1f} s, forest {theirs:.1f} s: ratio {ours / theirs:.2f}")
+    for label in "first call, with torch's lazy imports", "second call":
+        start = time.perf_counter()
+        fitted(x[train], y).predict_surv_df(x[test])
+        middle = time.perf_counter()
+        trees = RandomSurvivalForest(200, min_samples_leaf=15, n_jobs=-1).fit(matrix[train], y)
+        trees.predict_survival_function(matrix[test], return_array=True)
+        ours, theirs = middle - start, time.perf_counter() - middle
+        print(
+            f"{label}: ISFEstimator {ours:.1f} s, forest {theirs:.1f} s, ratio {ours / theirs:.2f}"
+        )
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class MLPHead(nn.Module):
             subjects = subjects.repeat_interleave(self.causes, 0)
             window = None if window is None else window.repeat_interleave(self.causes, 0)
         logits = pair_logits(subjects, nodes, weight, gain, shift, window)
-        return logits.unflatten(0, (-1, self.causes))
+        return logits.reshape(encoded.shape[0], self.causes, code.shape[0])
 
 
 def apply_head(head: nn.Module, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:

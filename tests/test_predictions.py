@@ -144,7 +144,7 @@ def test_the_survival_module_is_differentiable_and_exports(model, data):
     nudge = torch.tensor([1e-3, 0, 0])
     slope = (module(x + nudge) - module(x - nudge))[0, 1] / 2e-3
     assert gradient[0, 0].item() == pytest.approx(slope.item(), abs=2e-3)
-    dynamic = (({0: torch.export.Dim("rows")},),)
+    dynamic = (({0: torch.export.Dim("rows", max=10**6)},),)
     exported = torch.export.export(module, (x,), dynamic_shapes=dynamic, strict=False).module()
     torch.testing.assert_close(exported(x[:3]), expected[:3])
     assert model.net.training

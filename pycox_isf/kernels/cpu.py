@@ -1,7 +1,6 @@
 """`pair_logits` in numba, without the subjects x nodes x width tensor."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -16,33 +15,43 @@ from .reference import NORM_EPS
 f32 = np.float32
 Array = np.ndarray
 
-EDGE = f32(4.9)  # Beyond it GELU is ReLU to 3e-6.
+EDGE = f32(5.5)  # Beyond it GELU is ReLU to 1e-7.
 PARALLEL_FROM = 100_000  # Elements; below this, waking a thread costs more than it saves.
 
 
-def _odd_part(function: Callable[[Array], Array], degree: int) -> tuple[np.float32, ...]:
-    """Coefficients of P, highest first, in `function(z) = 1/2 + z P(2 (z / EDGE)^2 - 1)`."""
-    # The last point is the edge, where the function is made exactly 1 so that the tails are exact.
-    s = np.cos(np.pi * np.arange(degree, -1, -1) / (degree + 0.5))
-    z = float(EDGE) * np.sqrt((s + 1) / 2)
-    values = np.r_[function(z[:-1]), 1]
-    return tuple(np.polyfit(s, (values - 0.5) / z, degree).astype(f32))
+def _fit_tail() -> tuple[tuple[np.float32, ...], ...]:
+    """Polynomials P and Q on [0, EDGE] with `Phi(-u) = P(u)^8` and `gelu'(-u) = P(u)^8 Q(u)`.
+
+    LLVM vectorises polynomials, but not calls to erf and exp. The eighth root is nearly straight,
+    so five degrees give GELU to 2e-6 and its slope to 1e-5.
+    """
+    u = np.linspace(0, EDGE, 400, dtype=np.float64)
+    tail = ndtr(-u)
+    root = np.polyfit(u, tail ** (1 / 8), 5, w=tail ** (7 / 8) * (1 + u) + 1e-5)
+    fitted, slope = np.polyval(root, u) ** 8, tail - u * np.exp(-u * u / 2) / np.sqrt(2 * np.pi)
+    return tuple(root.astype(f32)), tuple(np.polyfit(u, slope / fitted, 5, w=fitted).astype(f32))
 
 
-# LLVM vectorises polynomials, but not calls to erf and exp.
-CDF = _odd_part(ndtr, 10)
-SLOPE = _odd_part(lambda z: ndtr(z) + z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi), 12)
+ROOT, FACTOR = _fit_tail()
 
 
 @numba.njit(fastmath={"contract"})
-def _sigmoidal(z: np.float32, coefficients: tuple[np.float32, ...]) -> np.float32:
-    z = EDGE if z > EDGE else z
-    z = -EDGE if z < -EDGE else z
-    s = z * z * f32(2 / EDGE**2) - f32(1)
+def _polynomial(u: np.float32, coefficients: tuple[np.float32, ...]) -> np.float32:
     total = coefficients[0]
     for coefficient in coefficients[1:]:
-        total = total * s + coefficient
-    return f32(0.5) + z * total
+        total = total * u + coefficient
+    return total
+
+
+@numba.njit(fastmath={"contract"})
+def _gelu(z: np.float32) -> tuple[np.float32, np.float32]:
+    """The value and the slope; the compiler drops whichever goes unused."""
+    u = EDGE if abs(z) > EDGE else abs(z)
+    tail = _polynomial(u, ROOT)
+    for _ in range(3):
+        tail *= tail
+    slope = tail * _polynomial(u, FACTOR)
+    return (f32(0) if z < 0 else z) - u * tail, slope if z < 0 else f32(1) - slope
 
 
 @jit()
@@ -83,7 +92,7 @@ def _forward(
                 total, scale = f32(0), scales[k]
                 for j in range(width):
                     z = (a[i, j] + b[k, j]) * scale * norm[0, j] + norm[1, j]
-                    total += w[i, j] * z * _sigmoidal(z, CDF)
+                    total += w[i, j] * _gelu(z)[0]
                 out[i, k] = total
         else:
             for k in range(first, stop):
@@ -123,9 +132,9 @@ def _backward(
                 g, scale, along = grad[i, k], scales[k], f32(0)
                 for j in range(width):
                     unit = (a[i, j] + b[k, j]) * scale
-                    z = unit * norm[0, j] + norm[1, j]
-                    dw[i, j] += g * z * _sigmoidal(z, CDF)
-                    dz = g * w[i, j] * _sigmoidal(z, SLOPE)
+                    value, slope = _gelu(unit * norm[0, j] + norm[1, j])
+                    dw[i, j] += g * value
+                    dz = g * w[i, j] * slope
                     dgain[j] += dz * unit
                     dshift[j] += dz
                     dunit[j] = dz * norm[0, j]
