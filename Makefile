@@ -19,7 +19,8 @@ lint: .venv/has-tools
 
 # Runs every notebook; `make notebooks SAVE=--inplace` also stores the outputs.
 notebooks: .venv/has-tools
-	PATH="$(abspath $(BIN)):$$PATH" jupyter execute $(SAVE) notebooks/*.ipynb
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" \
+		jupyter execute $(SAVE) notebooks/*.ipynb
 
 .venv/has-package: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
