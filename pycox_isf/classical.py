@@ -14,7 +14,7 @@ import pandas as pd
 from . import checks
 from .columns import as_table
 from .inputs import as_tree
-from .outcomes import as_outcomes, causes_of, last_seen, subject_codes, typical_times
+from .outcomes import as_outcomes, last_seen, refuse_competing, subject_codes, typical_times
 
 try:
     import arviz
@@ -53,14 +53,14 @@ class _ProportionalHazards:
         table, y = as_table(X), as_outcomes(y)
         checks.same_length(X=table, y=y)
         remedy = "Fit one cause at a time, with the others as censoring."
-        checks.refuse(causes_of(y) > 1, "A competing event occurs", remedy, cause=causes_of(y))
+        refuse_competing(y, remedy)
         happened, times = np.isfinite(y.upper), typical_times(y)
         if not times[happened].any():
             raise ValueError("There are no events after time 0. Check how `events` is coded.")
         x = np.asarray(as_tree(table)[0], float)
         self.names, self.centre = list(table.columns), x.mean(0)
-        self.spread = np.where(np.ptp(x, axis=0) > 0, x.std(0), 1)
         self._varies = np.ptp(x, axis=0) > 0
+        self.spread = np.where(self._varies, x.std(0), 1)
         self.unit, self.end = np.median(times[happened & (times > 0)]), last_seen(y).max()
         self.edges, self._subjects = self._edges(times[happened] / self.unit), subject_codes(y)
         bounds = np.array([y.entry, y.lower, last_seen(y)]) / self.unit
@@ -99,7 +99,8 @@ class _ProportionalHazards:
     def baseline_draws(self, times: Any) -> np.ndarray:
         """Posterior draws [draws, times] of the hazard of a subject with mean covariates."""
         levels, shapes = self.posterior["level"], self.posterior["shape"]
-        logs = [self._at(shape, checks.non_negative(times, "times"))[0] for shape in shapes]
+        times = checks.non_negative(times, "times")
+        logs = [self._at(shape, times)[0] for shape in shapes]
         return np.exp(levels[:, None] + logs) / self.unit
 
     def loo(self) -> Any:

@@ -15,9 +15,9 @@ from .inputs import row_count
 from .marginal import kaplan_meier
 from .outcomes import (
     as_outcomes,
-    causes_of,
     durations_and_events,
     last_seen,
+    refuse_competing,
     subject_codes,
     typical_times,
 )
@@ -55,13 +55,14 @@ def predictive_check(
     checks.same_length(X=range(row_count(X)), y=events)
     tail = (1 - checks.probability(level, "level")) / 2
     rng, n = np.random.default_rng(seed), checks.count(n, "n", least=20)
-    drawn = _event_times(model, X, np.quantile(durations, 0.95), n, rng)
+    horizon = np.quantile(durations, 0.95)
+    drawn = _event_times(model, X, horizon, n, rng)
     tables, p_values = {}, {}
     for label, rows in labels.items():
         seen, flags = durations[rows], events[rows]
         times = np.unique(np.quantile(seen, np.linspace(0.01, 0.9, 60), method="lower"))
-        times = times[times <= np.quantile(durations, 0.95)]
-        times = times if len(times) else np.quantile(durations, [0.95])
+        times = times[times <= horizon]
+        times = times if len(times) else np.array([horizon])
         limits = _censoring_times(seen, flags, n, rng)
         replicas = zip(np.minimum(drawn[rows], limits).T, (drawn[rows] <= limits).T, strict=True)
         curves = np.array([kaplan_meier(*data, times) for data in [(seen, flags), *replicas]])
@@ -120,7 +121,7 @@ def compare_likelihood(
     y = as_outcomes(y)
     checks.same_length(X=range(row_count(X)), y=y)
     remedy = "Survival curves cannot tell causes apart; compare `log_likelihood` or EvalCompeting."
-    checks.refuse(causes_of(y) > 1, "A competing event occurs", remedy, cause=causes_of(y))
+    refuse_competing(y, remedy)
     if np.ndim(bins):
         edges = _rising(np.union1d(0, bins))
     else:

@@ -88,7 +88,8 @@ class ISF(Predictions, Fitting):
 
     def save(self, path: Path) -> None:
         """Write the configuration, grid and weights to one file, atomically."""
-        storage.write(path, "ISF", self._contents())
+        contents = storage.pack(self.net) | {"feature_names": self.net.feature_names}
+        storage.write(path, "ISF", contents)
 
     @classmethod
     def load(
@@ -98,7 +99,10 @@ class ISF(Predictions, Fitting):
 
         `net` is needed only for your own encoder or head: build it as you did for training.
         """
-        return cls._from_contents(storage.read(path, "ISF"), net, optimizer, device)
+        contents = storage.read(path, "ISF")
+        model = cls(storage.unpack(contents, net), optimizer, device)
+        model.net.feature_names = contents["feature_names"]
+        return model
 
     def load_net(self, path: Path, **kwargs: Any) -> nn.Module:
         """Replace the net with one from `save_net`, and point the optimiser at it."""
@@ -109,15 +113,6 @@ class ISF(Predictions, Fitting):
     def load_model_weights(self, path: Path, **kwargs: Any) -> None:
         """Load weights and their grid, from whichever device they were saved on."""
         super().load_model_weights(path, **{"map_location": "cpu", **kwargs})
-
-    def _contents(self) -> dict[str, Any]:
-        return {**storage.pack(self.net), "feature_names": self.net.feature_names}
-
-    @classmethod
-    def _from_contents(cls, contents: dict[str, Any], net: Any = None, *options: Any) -> "ISF":
-        model = cls(storage.unpack(contents, net), *options)
-        model.net.feature_names = contents["feature_names"]
-        return model
 
     def _batches(
         self, input: Any, batch_size: int, num_workers: int, **kwargs: Any

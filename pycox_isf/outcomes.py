@@ -172,10 +172,15 @@ def durations_and_events(y: Any, events: Any = None, *, user: str) -> tuple[np.n
         f"{user} assumes right censoring alone. Score other outcomes by `log_likelihood`, "
         "or by EvalCompeting if risks compete."
     )
-    refuse(causes_of(y) > 1, "A competing event occurs", remedy, cause=causes_of(y))
+    refuse_competing(y, remedy)
     refuse(last_seen(y) > y.lower, "The event lies in an interval", remedy, upper=y.upper)
     refuse(y.entry > 0, "Entry is delayed", remedy, entry=y.entry)
     return np.array(y.lower), np.isfinite(y.upper).astype(np.int64)
+
+
+def refuse_competing(y: np.recarray, remedy: str) -> None:
+    causes = causes_of(y)
+    refuse(causes > 1, "A competing event occurs", remedy, cause=causes)
 
 
 def as_sksurv(durations: np.ndarray, events: np.ndarray) -> np.ndarray:
