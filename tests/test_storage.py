@@ -8,7 +8,7 @@ import torch
 import torchtuples as tt
 from torch import nn
 
-from pycox_isf import ISF, ISFNet, storage
+from pycox_isf import ISF, ISFNet, MLPHead, TabularEncoder, TimeCode, storage
 
 from .helpers import ROOT, build, mlp
 
@@ -106,3 +106,32 @@ def test_pycoxs_round_trips_keep_the_grid_and_train_on(model, data, kind, plain_
     other.fit(data[0], build(3, data[1:])[1], verbose=False)
     pairs = zip(other.net.parameters(), model.net.parameters(), strict=True)
     assert all((a != b).any() for a, b in pairs)
+
+
+def tabular_net():
+    encoder = TabularEncoder(3, 8, hidden=[8], embedded=2, frequencies=2)
+    head, code = MLPHead(8, 6, norm=True, causes=2), TimeCode(5.0, 20.0)
+    return ISFNet(encoder, 8, head, code, gain=0.5, baseline=torch.zeros(2, 129), causes=2)
+
+
+def with_weights(net, path):
+    model = ISF(net, device="cpu")
+    model.load_model_weights(path)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("name", "open_file"),
+    [
+        ("vanilla-net", ISF),
+        ("tabular-net", ISF),
+        ("tabular", ISF.load),
+        ("vanilla-weights", lambda path: with_weights(tt.practical.MLPVanilla(3, [8], 32), path)),
+        ("tabular-weights", lambda path: with_weights(tabular_net(), path)),
+    ],
+)
+def test_every_kind_of_format_1_file_gives_its_stored_curves(name, open_file):
+    model = open_file(ROOT / f"tests/saved/{name}-1.pt")
+    expected = np.loadtxt(ROOT / f"tests/saved/{name.split('-')[0]}-1.txt")
+    found = model.predict_cif(np.eye(3), times=[1, 5, 9])
+    np.testing.assert_allclose(found.reshape(-1, 3), expected, atol=1e-5)
