@@ -9,7 +9,7 @@ import torchtuples as tt
 from pycox.models import LogisticHazard
 
 from pycox_isf import ISF, right_censored
-from pycox_isf.outcomes import last_seen, typical_times
+from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.simulate import Weibull, censor
 
 from .data import read_steps
@@ -45,14 +45,18 @@ def run(seed):
     x = rng.normal(size=(ROWS, 5)).astype("float32")
     times = TRUTH.sample(x, seed=seed)
     y = censor(times, end=12, visit_gap=3, seed=seed)
-    events = np.isfinite(y.upper).astype(int)
+    visits = Outcomes.read(y)
     entry = rng.uniform(0, 6, ROWS)
     seen = times > entry
     late = np.minimum(times, 12)[seen], (times <= 12)[seen]
     return {
         "visits: ISF": error(ISF, x, [y], seed),
-        "visits: LogisticHazard, right ends": best_discrete(x, last_seen(y), events, seed),
-        "visits: LogisticHazard, midpoints": best_discrete(x, typical_times(y), events, seed),
+        "visits: LogisticHazard, right ends": best_discrete(
+            x, visits.last_seen, visits.events, seed
+        ),
+        "visits: LogisticHazard, midpoints": best_discrete(
+            x, visits.typical_times, visits.events, seed
+        ),
         "entry: ISF": error(ISF, x[seen], [right_censored(*late, entry[seen])], seed),
         "entry: ISF, ignoring it": error(ISF, x[seen], late, seed),
     }

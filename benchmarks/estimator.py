@@ -1,8 +1,6 @@
 """ISFEstimator's defaults. Name the parts to run, or none for all:
 
-real: the seven real data sets, against the best of nine recorded peers.
 unseen: data that played no part in choosing the defaults, against ridge Cox.
-simulations: the error against pycox's true curves.
 bands: how often the band holds a known truth.
 forest: time against a random survival forest.
 """
@@ -15,39 +13,19 @@ import numpy as np
 import pandas as pd
 import sksurv.datasets
 from joblib import Parallel, delayed
-from pycox.simulations import SimStudyNonLinearNonPH, SimStudySACCensorConst
 from sklearn.model_selection import GridSearchCV
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxnetSurvivalAnalysis
+from sksurv.util import Surv
 
 from pycox_isf import ISFEstimator, study
-from pycox_isf.outcomes import as_sksurv
-from pycox_isf.seeding import seeded
 from pycox_isf.simulate import Weibull, censor
 
-from .data import SHARED, standardised, yardstick
+from .data import folds, load, standardised
 
 
 def fitted(x, y, seed=0):
     return ISFEstimator(random_state=seed, verbose=False).fit(x, y)
-
-
-def real_fold(name, fold):
-    stick = yardstick()
-    x, durations, events = stick.load(name)
-    train, test = list(stick.folds(len(x)))[fold]
-    times = stick.score_times(durations[test], events[test])
-    model = fitted(x[train], (durations[train], events[train]))
-    surv = model.predict_surv(x[test], times=times.clip(max=model.unique_times_[-1])).T
-    return name, *stick.score(surv, times, durations[test], events[test])
-
-
-def real():
-    rows = Parallel(-1)(delayed(real_fold)(n, k) for n in yardstick().NAMES for k in range(5))
-    table = pd.DataFrame(rows, columns=["data", "c_td", "ibs"]).groupby("data", sort=False).mean()
-    peers = pd.read_csv(SHARED / "peers.csv").groupby("data")
-    table = table.assign(peer_c_td=peers.c_td.max(), peer_ibs=peers.ibs.min())
-    print(table.round(4), f"\nmean C-td margin {(table.c_td - table.peer_c_td).mean():+.4f}")
 
 
 def tuned_cox(x, durations, events):
@@ -55,7 +33,11 @@ def tuned_cox(x, durations, events):
     ridge = CoxnetSurvivalAnalysis(l1_ratio=1e-6, fit_baseline_model=True)
     grid = {"alphas": [[alpha] for alpha in (0.003, 0.03, 0.3, 3, 30) if alpha > x.shape[1] / 1e4]}
     with warnings.catch_warnings(action="ignore"):  # The weakest penalties fail on wide data.
-        return GridSearchCV(ridge, grid, cv=3).fit(x, as_sksurv(durations, events)).best_estimator_
+        return (
+            GridSearchCV(ridge, grid, cv=3)
+            .fit(x, Surv.from_arrays(events, durations))
+            .best_estimator_
+        )
 
 
 def linear_truth(rows, columns, **censoring):
@@ -82,22 +64,6 @@ def unseen():
     print(pd.concat(tables)[shown].round(4).to_string())
 
 
-def simulation_error(kind, seed):
-    with seeded(seed):
-        simulation = kind()
-        train, test = simulation.simulate(10_000), simulation.simulate(2000, surv_df=True)
-    model = fitted(train["covs"], (train["durations"], train["events"]), seed)
-    truth = test["surv_df"].iloc[:: max(1, len(test["surv_df"]) // 100)]
-    times = truth.index.to_numpy().clip(max=model.unique_times_[-1])
-    return kind.__name__, np.mean((model.predict_surv(test["covs"], times=times).T - truth) ** 2)
-
-
-def simulations():
-    kinds = SimStudyNonLinearNonPH, SimStudySACCensorConst
-    rows = Parallel(-1)(delayed(simulation_error)(k, seed) for k in kinds for seed in range(3))
-    print(pd.DataFrame(rows).groupby(0)[1].agg(["mean", "min", "max"]).round(4))
-
-
 def band_coverage(rows, crossing, seed):
     truth = Weibull(0.2, 1.2, [0.7, -0.5, 0.3, 0, 0], [0, 0.3 * crossing, 0, 0, 0])
     x, times = np.random.default_rng(seed).normal(size=(rows + 500, 5)), np.linspace(0.5, 6, 12)
@@ -114,10 +80,9 @@ def bands():
 
 
 def forest():
-    stick = yardstick()
-    x, durations, events = stick.load("support")
-    train, test = next(stick.folds(len(x)))
-    y, matrix = as_sksurv(durations, events)[train], standardised(x, train)
+    x, durations, events = load("SUPPORT")
+    train, test = folds(len(x))[0]
+    y, matrix = Surv.from_arrays(events, durations)[train], standardised(x, train)
     for label in "first call, with torch's lazy imports", "second call":
         start = time.perf_counter()
         fitted(x[train], y).predict_surv_df(x[test])
@@ -131,6 +96,6 @@ def forest():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (real, unseen, simulations, bands, forest)}
+    parts = {part.__name__: part for part in (unseen, bands, forest)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -14,14 +14,14 @@ from joblib import Parallel, delayed
 from pycox.models import CoxPH, DeepHitSingle, LogisticHazard
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
 
 from pycox_isf import ISF, EvalSurv, ISFNet
-from pycox_isf.outcomes import as_sksurv
 
-from .data import hold_out, standardised, yardstick
+from .data import folds, hold_out, load, standardised
 from .paper_peers import DRSA, DSM, dsm_loss
 
-DATA = {"clinic": "CLINIC-like", "metabric21": "METABRIC"}
+DATA = {"CLINIC-like": "CLINIC-like", "METABRIC-21": "METABRIC"}  # With the names that are shown.
 PUBLISHED = {
     "Cox": (0.525, 0.648),
     "RSF": (0.598, 0.672),
@@ -40,9 +40,8 @@ SUBS = 10, 5, 2, 1
 
 class Fold:
     def __init__(self, name, number):
-        stick = yardstick()
-        x, self.durations, self.events = stick.load(name)
-        train, self.test = list(stick.folds(len(x)))[number]
+        x, self.durations, self.events = load(name)
+        train, self.test = folds(len(x))[number]
         self.x = np.where(x.nunique() <= 2, x, standardised(x, train)).astype("float32")
         self.durations = self.durations + (self.durations.min() == 0)  # Month 0 is the first cell.
         self.fit, self.stop = hold_out(train, number)
@@ -92,7 +91,7 @@ def neural(name, fold, lr, decay, epsilon=1):
 def candidates(name, fold, epsilon):
     """Yield the validation and test concordance, and the model, of every setting and epoch."""
     if name in ("Cox", "RSF"):
-        y = as_sksurv(fold.durations, fold.events)[fold.fit]
+        y = Surv.from_arrays(fold.events, fold.durations)[fold.fit]
         for strength in 5, 15, 50:
             forest = RandomSurvivalForest(200, min_samples_leaf=strength, random_state=0)
             model = CoxPHSurvivalAnalysis(strength) if name == "Cox" else forest
@@ -140,7 +139,7 @@ def markdown(table):
 
 def main():
     jobs = [*itertools.product(DATA, PUBLISHED, range(5))]
-    jobs += itertools.product(["clinic"], ["ISF"], range(5), TRAINING_EPSILONS)
+    jobs += itertools.product(["CLINIC-like"], ["ISF"], range(5), TRAINING_EPSILONS)
     results = pd.DataFrame(Parallel(-1, verbose=5)(delayed(run)(*job) for job in jobs))
     searched = results[results.epsilon.isna()]
     means = searched.groupby(["data", "model"])[["honest", "authors"]].mean()

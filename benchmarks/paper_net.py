@@ -8,12 +8,12 @@ from pycox.models import LogisticHazard
 from pycox_isf import ISF, ISFNet
 
 from . import literal
-from .data import standardised, yardstick
+from .data import load, standardised
 from .timing import peak_mb, race, system_share
 
 
 def main():
-    x, durations, events = yardstick().load("metabric")
+    x, durations, events = load("METABRIC")
     x = standardised(x, np.ones(len(x), bool))
     labtrans = ISF.label_transform(epsilon=1.0, t_max=400)
     target = labtrans.transform(durations, events)

@@ -27,11 +27,10 @@ from pycox.models import LogisticHazard
 
 from pycox_isf import ISF, EvalSurv, ISFEstimator, ISFNet, competing_risks, right_censored
 from pycox_isf.evaluation import score_in_chunks
-from pycox_isf.outcomes import durations_and_events
 from pycox_isf.simulate import Weibull, censor
 
 from . import literal
-from .data import standardised, yardstick
+from .data import load, standardised
 from .timing import peak_mb, race
 
 TRUTH = Weibull(0.1, 1.3, np.linspace(-0.4, 0.4, 10))
@@ -40,7 +39,7 @@ TRUTH = Weibull(0.1, 1.3, np.linspace(-0.4, 0.4, 10))
 def cohort(rows):
     x = np.random.default_rng(rows).normal(size=(rows, 10)).astype("float32")
     y = censor(TRUTH.sample(x, seed=0), end=12, dropout_rate=0.05, seed=0)
-    return x, *durations_and_events(y, user="This benchmark")
+    return x, np.array(y.lower), np.isfinite(y.upper).astype(int)
 
 
 def small(kind, features, labtrans, **options):
@@ -119,7 +118,7 @@ def entries():
 
 
 def small_net():
-    x, durations, events = yardstick().load("support")
+    x, durations, events = load("SUPPORT")
     x, contenders = standardised(x, np.ones(len(x), bool)), {}
     cuts = ISF.label_transform().fit(durations, events).cuts
     causes = events * np.random.default_rng(0).integers(1, 3, len(x))
@@ -221,7 +220,7 @@ def gpu():
     if not torch.cuda.is_available():
         print("gpu: no GPU here")
         return
-    x, durations, events = yardstick().load("metabric")
+    x, durations, events = load("METABRIC")
     x = standardised(x, np.ones(len(x), bool))
     labtrans = ISF.label_transform(epsilon=1.0, t_max=400)
     model = ISF(ISFNet.paper(x.shape[1]), tt.optim.Adam(1e-4), "cuda", labtrans.cuts)

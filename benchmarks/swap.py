@@ -9,35 +9,38 @@ from joblib import Parallel, delayed
 from pycox.models import LogisticHazard
 
 from pycox_isf import ISF
+from pycox_isf.study.peers import score
 
-from .data import hold_out, read_steps, standardised, yardstick
+from .data import FOLDS, folds, hold_out, load, standardised
+
+SEEDS = 3
 
 
 def run(name, model_class, fold, seed):
     warnings.filterwarnings("ignore", "cuts are not unique|.* after the last cut")
-    stick = yardstick()
-    x, durations, events = stick.load(name)
-    train, test = list(stick.folds(len(x)))[fold]
-    x, (fit, stop) = standardised(x, train), hold_out(train, seed)
+    x, durations, events = load(name)
+    train, test = folds(len(x))[fold]
+    x = standardised(x, train)
+    fit, stop = hold_out(train, seed)
     torch.manual_seed(seed)
     labtrans = model_class.label_transform(*(() if model_class is ISF else (20, "quantiles")))
     target = labtrans.fit_transform(durations[fit], events[fit])
     val = x[stop], labtrans.transform(durations[stop], events[stop])
     net = tt.practical.MLPVanilla(x.shape[1], [32, 32], labtrans.out_features, dropout=0.1)
     model = model_class(net, tt.optim.Adam(0.01), duration_index=labtrans.cuts)
-    model.fit(x[fit], target, 256, 100, [tt.callbacks.EarlyStopping()], False, val_data=val)
-    surv = (model if model_class is ISF else model.interpolate(10)).predict_surv_df(x[test])
-    times = stick.score_times(durations[test], events[test])
-    c_td, ibs = stick.score(read_steps(surv, times), times, durations[test], events[test])
-    return {"data": name, "model": model_class.__name__, "c_td": c_td, "ibs": ibs}
+    early = [tt.callbacks.EarlyStopping()]
+    model.fit(x[fit], target, epochs=100, callbacks=early, verbose=False, val_data=val)
+    # The study reads LogisticHazard along straight lines, as its `interpolate` does.
+    scores = score(model, x[test], durations[test], events[test])
+    return {"data": name, "model": model_class.__name__} | scores
 
 
 if __name__ == "__main__":
     rows = Parallel(-1)(
         delayed(run)(name, model_class, fold, seed)
-        for name in ("metabric", "support")
+        for name in ("METABRIC", "SUPPORT")
         for model_class in (ISF, LogisticHazard)
-        for fold in range(5)
-        for seed in range(3)
+        for fold in range(FOLDS)
+        for seed in range(SEEDS)
     )
     print(pd.DataFrame(rows).groupby(["data", "model"]).mean().round(4))

@@ -1,19 +1,18 @@
 """The Implicit Survival Function (ISF) for pycox and torchtuples."""
 
-from .callbacks import AverageWeights, KeepBest
-from .competing import EvalCompeting
-from .encoders import TabularEncoder
-from .estimator import ISFEstimator
-from .evaluation import EvalSurv
-from .folds import split_folds
-from .heads import MLPHead, TimeCode
-from .labels import LabTransISF
-from .loss import ISFLoss, RandomWalkLoss
-from .marginal import marginal_baseline
-from .model import ISF
-from .net import ISFNet
-from .outcomes import competing_risks, interval_censored, right_censored, start_stop
-from .repairs import restore_simps as _restore_simps
+from ._utils.pycox_patch import restore_simps as _restore_simps
+from .data.folds import split_folds
+from .data.outcomes import competing_risks, interval_censored, right_censored, start_stop
+from .estimator.isf_estimator import ISFEstimator
+from .evaluation import EvalCompeting, EvalSurv
+from .model.callbacks import AverageWeights, KeepBest
+from .model.isf import ISF
+from .model.labels import LabTransISF
+from .net.baseline import marginal_baseline
+from .net.encoders import TabularEncoder
+from .net.heads import MLPHead, TimeCode
+from .net.isf_net import ISFNet
+from .net.loss import ISFLoss, RandomWalkLoss
 
 __version__ = "0.1.0"
 __all__ = [

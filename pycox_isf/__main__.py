@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,25 +23,42 @@ def load(name: str) -> pd.DataFrame:
     """Features, then `duration` and `event`."""
     if name != "gbsg2":
         return getattr(pycox.datasets, name).read_df()
-    features, y = load_gbsg2()
-    return pd.get_dummies(features, drop_first=True).assign(duration=y["time"], event=y["cens"])
+    table, y = load_gbsg2()
+    return pd.get_dummies(table, drop_first=True).assign(duration=y["time"], event=y["cens"])
 
 
-def curves(model_class: Any, train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+def features(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.drop(columns=["duration", "event"])
+
+
+def pycox_curves(kind: type[tt.Model], train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
     """The usual pycox script; only the class and its grid differ."""
     fit, stop = train_test_split(train, test_size=0.2, random_state=0)
-    scaler = StandardScaler().fit(fit.iloc[:, :-2])
+    scaler = StandardScaler().fit(features(fit))
     x_fit, x_stop, x_test = (
-        scaler.transform(rows.iloc[:, :-2]).astype("float32") for rows in (fit, stop, test)
+        scaler.transform(features(rows)).astype("float32") for rows in (fit, stop, test)
     )
-    labtrans = model_class.label_transform(*(() if model_class is ISF else (20, "quantiles")))
-    target = labtrans.fit_transform(fit.duration.to_numpy(), fit.event.to_numpy())
-    val = x_stop, labtrans.transform(stop.duration.to_numpy(), stop.event.to_numpy())
+    labtrans = kind.label_transform() if kind is ISF else kind.label_transform(20, "quantiles")
+    y_fit = labtrans.fit_transform(fit.duration.to_numpy(), fit.event.to_numpy())
+    y_stop = labtrans.transform(stop.duration.to_numpy(), stop.event.to_numpy())
     torch.manual_seed(0)
     net = tt.practical.MLPVanilla(x_fit.shape[1], [32, 32], labtrans.out_features, dropout=0.1)
-    model = model_class(net, tt.optim.Adam(0.01), duration_index=labtrans.cuts)
-    model.fit(x_fit, target, 256, 100, [tt.callbacks.EarlyStopping()], False, val_data=val)
-    return (model if model_class is ISF else model.interpolate(10)).predict_surv_df(x_test)
+    model = kind(net, tt.optim.Adam(0.01), duration_index=labtrans.cuts)
+    model.fit(
+        x_fit,
+        y_fit,
+        batch_size=256,
+        epochs=100,
+        callbacks=[tt.callbacks.EarlyStopping()],
+        verbose=False,
+        val_data=(x_stop, y_stop),
+    )
+    return (model if kind is ISF else model.interpolate(10)).predict_surv_df(x_test)
+
+
+def estimator_curves(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
+    model = ISFEstimator(random_state=0).fit(features(train), (train.duration, train.event))
+    return model.predict_surv_df(test)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -51,16 +68,13 @@ def main(argv: list[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
 
     train, test = train_test_split(load(arguments.dataset), test_size=0.2, random_state=0)
-    durations, events = test.duration.to_numpy(float), test.event.to_numpy(int)
+    durations = test.duration.to_numpy(float)
+    events = test.event.to_numpy(int)
     times = np.linspace(durations.min(), np.quantile(durations, 0.9), 100)
     models = {
-        "LogisticHazard": lambda: curves(LogisticHazard, train, test),
-        "ISF": lambda: curves(ISF, train, test),
-        "ISFEstimator": lambda: (
-            ISFEstimator(random_state=0)
-            .fit(train.iloc[:, :-2], (train.duration, train.event))
-            .predict_surv_df(test)
-        ),
+        "LogisticHazard": partial(pycox_curves, LogisticHazard),
+        "ISF": partial(pycox_curves, ISF),
+        "ISFEstimator": partial(estimator_curves),
     }
     figure = Figure((11, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -68,7 +82,7 @@ def main(argv: list[str] | None = None) -> None:
     print(f"{'':16}{'concordance':>12}{'Brier':>9}{'NBLL':>9}{'seconds':>9}")
     for index, (name, predict) in enumerate(models.items()):
         start = time.perf_counter()
-        surv = predict()
+        surv = predict(train, test)
         seconds = time.perf_counter() - start
         scores = EvalSurv(surv, durations, events, censor_surv="km")
         print(
@@ -81,9 +95,8 @@ def main(argv: list[str] | None = None) -> None:
     right.set(title="Brier score (lower is better)", xlabel="Time")
     right.legend()
     figure.savefig(arguments.figure)
-    print(
-        f"One split is noisy; docs/results.md has cross-validated scores.\nSaved {arguments.figure}"
-    )
+    print("One split is noisy; docs/results.md has cross-validated scores.")
+    print(f"Saved {arguments.figure}")
 
 
 if __name__ == "__main__":

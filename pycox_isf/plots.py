@@ -1,23 +1,43 @@
 """Figures. Each function takes matplotlib axes, or makes some, and returns them."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from .diagnostics import PredictiveCheck, as_groups
-from .evaluation import check_curves
-from .marginal import kaplan_meier
-from .outcomes import as_outcomes, causes_of, durations_and_events, last_seen, subject_codes
+from ._utils.types import Vector
+from .data.folds import rows_by_label
+from .data.nonparametric import kaplan_meier
+from .data.outcomes import Outcomes, OutcomesLike
+from .diagnostics import PredictiveCheck
+from .evaluation.curve_frames import check_curves
+
+Tables: TypeAlias = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
+"""One table, or several by their labels in the legend."""
+
+DODGE = 0.7  # The share of a row's height over which several models' intervals spread.
 
 
-def lifetimes(y: Any, *, limit: int = 100, ax: Axes | None = None) -> Axes:
-    """A line per subject from entry to exit, for up to `limit` evenly spaced subjects."""
-    y, ax = as_outcomes(y), _axes(ax, "Time", "Subjects, by last time seen")
-    codes, causes, ends = subject_codes(y), causes_of(y), last_seen(y)
+def lifetimes(y: OutcomesLike, *, limit: int = 100, ax: Axes | None = None) -> Axes:
+    """A line per subject from entry to exit.
+
+    Arguments:
+        y: outcomes of any kind.
+        limit: the most subjects shown; they are evenly spaced.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
+    y = Outcomes.read(y)
+    ax = _axes(ax, "Time", "Subjects, by last time seen")
+    codes = y.subject_codes
+    causes = y.events
+    ends = y.last_seen
     finals = pd.Series(ends).groupby(codes).max().to_numpy()
     picked = np.linspace(0, len(finals) - 1, min(limit, len(finals))).round().astype(int)
     height = pd.Index(np.argsort(finals)[picked]).get_indexer(codes)
@@ -36,12 +56,25 @@ def lifetimes(y: Any, *, limit: int = 100, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def survival(surv: pd.DataFrame, y: Any, groups: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each group's mean predicted curve (smooth) over its Kaplan-Meier curve (steps)."""
-    durations, events = durations_and_events(y, user="This plot's Kaplan-Meier curve")
+def survival(
+    surv: pd.DataFrame, y: OutcomesLike, groups: Vector | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Each group's mean predicted curve (smooth) over its Kaplan-Meier curve (steps).
+
+    Arguments:
+        surv: from `predict_surv_df`.
+        y: right-censored outcomes.
+        groups: a label for each subject.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
+    durations, events = Outcomes.read(y).durations_and_events("This plot's Kaplan-Meier curve")
     check_curves(surv, len(events))
-    ax, lines = _axes(ax, "Time", "Survival (steps: Kaplan-Meier)"), {}
-    for label, rows in as_groups(groups, len(events)).items():
+    ax = _axes(ax, "Time", "Survival (steps: Kaplan-Meier)")
+    lines = {}
+    for label, rows in rows_by_label(groups, len(events)).items():
         (lines[label],) = ax.plot(surv.iloc[:, rows].mean(axis=1))
         times = np.union1d(0, durations[rows])
         observed = kaplan_meier(durations[rows], events[rows], times)
@@ -51,8 +84,17 @@ def survival(surv: pd.DataFrame, y: Any, groups: Any = None, *, ax: Axes | None 
 
 
 def predictive_check(check: PredictiveCheck, *, ax: Axes | None = None) -> Axes:
-    """Each group's observed curve (line) against the band of the replicates."""
-    ax, lines = _axes(ax, "Time", "Survival (band: replicates)"), {}
+    """Each group's observed curve (line) against the band of the replicates.
+
+    Arguments:
+        check: from `diagnostics.predictive_check`.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
+    ax = _axes(ax, "Time", "Survival (band: replicates)")
+    lines: dict[Hashable, Line2D] = {}
     groups = check.curves.groupby("group", sort=False, dropna=False)
     for (label, table), p_value in zip(groups, check.p_values, strict=True):
         table = table.droplevel("group").rename(columns={"observed": "estimate"})
@@ -60,17 +102,31 @@ def predictive_check(check: PredictiveCheck, *, ax: Axes | None = None) -> Axes:
     return _legend(ax, lines)
 
 
-def hazards(tables: Mapping[Any, pd.DataFrame] | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Tables from `diagnostics.hazard_curve`, by label, with their bands."""
+def hazards(tables: Tables, *, ax: Axes | None = None) -> Axes:
+    """Hazards over time, with their bands.
+
+    Arguments:
+        tables: one from `diagnostics.hazard_curve`, or several by label.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = _bands(tables, _axes(ax, "Time", "Hazard"))
     ax.set_ylim(bottom=0)
     return ax
 
 
-def hazard_ratios(
-    tables: Mapping[Any, pd.DataFrame] | pd.DataFrame, *, ax: Axes | None = None
-) -> Axes:
-    """Tables from `diagnostics.hazard_ratio`, by label, on a log scale."""
+def hazard_ratios(tables: Tables, *, ax: Axes | None = None) -> Axes:
+    """Hazard ratios over time, on a log scale.
+
+    Arguments:
+        tables: one from `diagnostics.hazard_ratio`, or several by label.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = _bands(tables, _axes(ax, "Time", "Hazard ratio"))
     ax.set_yscale("log", base=2)
     ax.yaxis.set_major_formatter("{x:g}")
@@ -78,17 +134,31 @@ def hazard_ratios(
     return ax
 
 
-def survival_differences(
-    tables: Mapping[Any, pd.DataFrame] | pd.DataFrame, *, ax: Axes | None = None
-) -> Axes:
-    """Tables from `diagnostics.survival_difference`, by label."""
+def survival_differences(tables: Tables, *, ax: Axes | None = None) -> Axes:
+    """Differences in survival over time.
+
+    Arguments:
+        tables: one from `diagnostics.survival_difference`, or several by label.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = _bands(tables, _axes(ax, "Time", "Difference in survival"))
     ax.axhline(0, color="grey", linewidth=0.8)
     return ax
 
 
 def calibration(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """A table from `EvalSurv.calibration_table`, against the diagonal."""
+    """Observed against predicted risk, with the diagonal.
+
+    Arguments:
+        table: from `EvalSurv.calibration_table`.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = _axes(ax, "Predicted risk", "Observed risk")
     ax.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     (points,) = ax.plot(table.predicted, table.observed, "o")
@@ -96,18 +166,25 @@ def calibration(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def intervals(
-    tables: Mapping[Any, pd.DataFrame] | pd.DataFrame, *, zero: bool = True, ax: Axes | None = None
-) -> Axes:
+def intervals(tables: Tables, *, zero: bool = True, ax: Axes | None = None) -> Axes:
     """Coefficients or scores of several models side by side.
 
-    A table has a row per quantity; its first columns are the estimate, the low and the high end.
+    Arguments:
+        tables: one, or several by label. Each has a row per quantity, and its first columns are
+            the estimate, the low and the high end.
+        zero: draw a line at 0.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
     """
-    tables, ax, lines = _labelled(tables), _axes(ax, "", ""), {}
+    tables = _labelled(tables)
+    ax = _axes(ax, "", "")
+    lines = {}
     names = pd.Index(dict.fromkeys(name for table in tables.values() for name in table.index))
     for number, (label, table) in enumerate(tables.items()):
         estimate, low, high = table.to_numpy(float).T[:3]
-        heights = names.get_indexer(table.index) + 0.7 * ((number + 0.5) / len(tables) - 0.5)
+        heights = names.get_indexer(table.index) + DODGE * ((number + 0.5) / len(tables) - 0.5)
         (lines[label],) = ax.plot(estimate, heights, "o")
         ax.hlines(heights, low, high, lines[label].get_color())
     ax.set_yticks(range(len(names)), map(str, names), parse_math=False)
@@ -118,26 +195,27 @@ def intervals(
 
 
 def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
-    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    if ax is None:
+        _, ax = plt.subplots(layout="constrained")
     ax.set(xlabel=xlabel, ylabel=ylabel)
     return ax
 
 
-def _labelled(tables: Any) -> Mapping[Any, pd.DataFrame]:
+def _labelled(tables: Tables) -> Mapping[Hashable, pd.DataFrame]:
     return {None: tables} if isinstance(tables, pd.DataFrame) else tables
 
 
-def _band(ax: Axes, table: pd.DataFrame) -> Any:
+def _band(ax: Axes, table: pd.DataFrame) -> Line2D:
     (line,) = ax.plot(table.estimate)
     ax.fill_between(table.index, table.low, table.high, color=line.get_color(), alpha=0.2, lw=0)
     return line
 
 
-def _bands(tables: Any, ax: Axes) -> Axes:
+def _bands(tables: Tables, ax: Axes) -> Axes:
     return _legend(ax, {label: _band(ax, table) for label, table in _labelled(tables).items()})
 
 
-def _legend(ax: Axes, lines: dict[Any, Any]) -> Axes:
+def _legend(ax: Axes, lines: dict[Hashable, Line2D]) -> Axes:
     """Show users' labels as they are, even with a dollar sign or a leading underscore."""
     if list(lines) != [None]:
         legend = ax.legend(lines.values(), ["label"] * len(lines))

@@ -21,8 +21,7 @@ from pycox_isf import (
 )
 from pycox_isf.simulate import Weibull, censor
 
-from .helpers import converge
-from .test_time_varying import split_rows
+from .helpers import converge, split_rows
 
 TRUTH, GROUPS, TIMES = Weibull(0.15, 1.3, 0.7), np.array([[0.0], [1.0]]), np.array([1.0, 2.5, 4.0])
 KINDS = "right", "interval", "entry", "weights", "competing", "start-stop"
@@ -74,7 +73,8 @@ def test_models_find_the_truth_and_keep_it(kind, interface):
     np.testing.assert_allclose(surv, TRUTH.survival(GROUPS, TIMES), atol=0.035)
     median = (np.log(2) / (0.15 * np.exp(0.7))) ** (1 / 1.3)
     assert model.predict_quantile(GROUPS)[1] == pytest.approx(median, rel=0.08)
-    assert np.isfinite(model.log_likelihood(x, y)).all()
+    own, swapped = (model.log_likelihood(features, y).mean() for features in (x, 1 - x))
+    assert own > swapped + 0.05
     ratio = diagnostics.hazard_ratio(model, GROUPS, 0, (0, 1), [0, 4])
     assert np.log(ratio.estimate.item()) == pytest.approx(0.7, abs=0.12)
     model.save("model")
@@ -85,12 +85,14 @@ def test_models_find_the_truth_and_keep_it(kind, interface):
 @pytest.mark.parametrize("kind", KINDS)
 def test_tools_for_right_censoring_take_nothing_else(kind):
     model, (x, y, _) = fitted(kind, ISFEstimator), observed(kind, 1000)
+    if kind == "weights":  # These tools take no weights, so they need the whole cohort.
+        x, y, _ = observed("right", 1000)
     surv = model.predict_surv_df(x)
     tools = [
         lambda: EvalSurv(surv, y).concordance_td("half_ties") > 0.55,
         lambda: model.score(x, y) > 0.55,
         lambda: study.compare("Cox", x, y, verbose=False).c_td.mean() > 0.55,
-        lambda: diagnostics.predictive_check(model, x, y, seed=0).p_values["all"] > 0,
+        lambda: diagnostics.predictive_check(model, x, y, seed=0).p_values["all"] > 0.05,
         lambda: len(plots.survival(surv, y, ax=Figure().subplots()).lines) == 2,
     ]
     for tool in tools:
@@ -116,4 +118,8 @@ def test_tools_for_more_kinds(kind):
         with pytest.raises(ValueError, match=REASONS[kind]):
             EvalCompeting(*arguments)
     else:
-        assert EvalCompeting(*arguments).integrated_brier_score(1, TIMES) < 0.25
+        share = 0.5 if kind == "competing" else 1
+        truth = share * (1 - TRUTH.survival(x, TIMES).T[None].repeat(model.net.causes, 0))
+        best = EvalCompeting(truth, TIMES, y).integrated_brier_score(1, TIMES)
+        found = EvalCompeting(*arguments).integrated_brier_score(1, TIMES)
+        assert found == pytest.approx(best, abs=0.005)

@@ -1,17 +1,63 @@
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
 import pycox_isf
+from pycox_isf import classical, diagnostics, distributed, evaluation, plots, simulate, study
 from pycox_isf.__main__ import main
 
-from .helpers import ROOT, pycox_data
+from .helpers import ROOT
+
+# torch and torchtuples call these, and document them.
+HOOKS = "on_.*|forward|.et_extra_state|compute_metrics|make_dataloader|score_in_batches|save_.*"
+
+
+def public_callables():
+    for module in (
+        pycox_isf,
+        classical,
+        diagnostics,
+        distributed,
+        evaluation,
+        plots,
+        simulate,
+        study,
+    ):
+        own = [
+            name for name, value in vars(module).items() if is_defined_in(value, module.__name__)
+        ]
+        for name in getattr(module, "__all__", own):
+            value = getattr(module, name)
+            if name.startswith("_") or (inspect.isclass(value) and issubclass(value, tuple)):
+                continue
+            yield value
+            for member, method in inspect.getmembers(value) if inspect.isclass(value) else []:
+                ours = inspect.isroutine(method) and is_defined_in(method, "pycox_isf")
+                if ours and not re.fullmatch(f"_.*|{HOOKS}", member):
+                    yield method
+
+
+def is_defined_in(value, package):
+    return callable(value) and (getattr(value, "__module__", None) or "").startswith(package)
+
+
+def test_public_functions_document_their_arguments_and_result():
+    missing = []
+    for function in public_callables():
+        doc = inspect.getdoc(function) or ""
+        signature = inspect.signature(function)
+        described = re.findall(r"\w+", " ".join(re.findall(r"^ +([\w, ]+): ", doc, re.M)))
+        absent = set(signature.parameters) - {"self", "args", "kwargs", *described}
+        returns = not inspect.isclass(function) and signature.return_annotation is not None
+        if absent or (returns and "Returns:" not in doc):
+            missing.append(function.__qualname__)
+    assert missing == []
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
 def test_the_manuals_code_runs(page):
-    pycox_data("metabric")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     names = {}
     exec("\n".join(blocks), names)

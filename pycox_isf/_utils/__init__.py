@@ -1,0 +1,1 @@
+"""Small supports that know nothing of survival."""

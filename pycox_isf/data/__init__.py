@@ -1,0 +1,1 @@
+"""What users pass in: outcomes, tables and tensors."""

@@ -1,0 +1,324 @@
+"""What was observed: one form for every kind of censoring.
+
+A row says that the subject was event-free at `entry`, and that the event fell in
+(`lower`, `upper`]. Equal bounds are an exact time, and an infinite `upper` is right censoring.
+Users hold these as a record array; the package reads that once, into `Outcomes`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._utils.types import Vector
+from .._utils.validation import non_negative, numbers, refuse, same_length, same_order, warn
+
+MAX_CAUSES = 100
+BOUNDS = "entry", "lower", "upper"
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Validated outcomes. `cause` is there for competing risks, `subject` for start-stop rows."""
+
+    entry: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    cause: np.ndarray | None = None
+    subject: np.ndarray | None = None
+
+    @staticmethod
+    def read(y: "OutcomesLike | Vector", events: Vector | None = None) -> "Outcomes":
+        """Read our records, scikit-survival's (event, time) array, or durations and events."""
+        if isinstance(y, Outcomes):
+            return y
+        if is_record_array(y):
+            if events is not None:
+                raise TypeError(
+                    "These outcomes already hold the events. Pass weights as `weights=`."
+                )
+            return _from_records(np.atleast_1d(np.asarray(y)))
+        if events is not None:
+            return _right_censored(y, events)
+        if isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]) == 1:
+            durations, events = y
+            return _right_censored(durations, events)
+        raise _unknown_form()
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Outcomes":
+        return Outcomes(**{name: column[rows] for name, column in self._columns().items()})
+
+    def to_records(self) -> np.recarray:
+        return _records(**self._columns())
+
+    def to_sksurv(self) -> np.ndarray:
+        return np.asarray(_records(event=self.happened, time=self.lower))
+
+    @property
+    def happened(self) -> np.ndarray:
+        return np.isfinite(self.upper)
+
+    @property
+    def exact(self) -> np.ndarray:
+        """Whether the row is an event with a recorded time, not an interval."""
+        return self.lower == self.upper
+
+    @property
+    def events(self) -> np.ndarray:
+        """0 where censored, or else the cause, which is 1 for a single risk."""
+        return self.happened.astype(np.int64) if self.cause is None else self.cause
+
+    @property
+    def last_seen(self) -> np.ndarray:
+        """Each row's last finite bound."""
+        return np.where(self.happened, self.upper, self.lower)
+
+    @property
+    def typical_times(self) -> np.ndarray:
+        """One stand-in time a row, for laying grids: the middle of its finite bounds."""
+        return (self.lower + self.last_seen) / 2
+
+    @property
+    def subject_codes(self) -> np.ndarray:
+        return np.arange(len(self)) if self.subject is None else read_subjects(self.subject)[1]
+
+    def refuse_competing(self, remedy: str) -> None:
+        refuse(self.events > 1, "A competing event occurs", remedy, cause=self.events)
+
+    def durations_and_events(self, user: str) -> tuple[np.ndarray, np.ndarray]:
+        """Plain right-censored columns, for a `user` that would silently misread anything else."""
+        remedy = (
+            f"{user} assumes right censoring alone. Score other outcomes by `log_likelihood`, "
+            "or by EvalCompeting if risks compete."
+        )
+        self.refuse_competing(remedy)
+        in_interval = self.last_seen > self.lower
+        refuse(in_interval, "The event lies in an interval", remedy, upper=self.upper)
+        refuse(self.entry > 0, "Entry is delayed", remedy, entry=self.entry)
+        return np.array(self.lower), self.happened.astype(np.int64)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+
+OutcomesLike: TypeAlias = Outcomes | np.ndarray | tuple[Vector, Vector]
+"""A record array from this module or from scikit-survival, or `(durations, events)`."""
+
+
+def right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> np.recarray:
+    """Outcomes from times and event flags.
+
+    Arguments:
+        durations: when the event or the censoring came.
+        events: 1 for an event, and 0 for censoring.
+        entry: when observation began, on the same clock; by default 0.
+
+    Returns:
+        A record array with the fields `entry`, `lower` and `upper`.
+
+    >>> right_censored([5, 8], [1, 0]).upper
+    array([ 5., inf])
+    """
+    return _right_censored(durations, events, entry).to_records()
+
+
+def interval_censored(lower: Vector, upper: Vector, entry: Vector | None = None) -> np.recarray:
+    """Outcomes from bounds on the event time. Equal bounds are an exact time.
+
+    Arguments:
+        lower: the last time known to be event-free; missing if there is none.
+        upper: the first time known to follow the event; missing or infinite if there is none.
+        entry: when observation began, on the same clock; by default 0.
+
+    Returns:
+        A record array with the fields `entry`, `lower` and `upper`.
+
+    >>> interval_censored([None, 2, 3], [4, 2, None]).lower
+    array([0., 2., 3.])
+    """
+    return _interval_censored(lower, upper, entry).to_records()
+
+
+def competing_risks(durations: Vector, causes: Vector, entry: Vector | None = None) -> np.recarray:
+    """Outcomes where the first of several kinds of event is seen.
+
+    Arguments:
+        durations: when the event or the censoring came.
+        causes: 1, 2, ... for the kind of event, and 0 for censoring.
+        entry: when observation began, on the same clock; by default 0.
+
+    Returns:
+        A record array with the fields `entry`, `lower`, `upper` and `cause`.
+
+    >>> competing_risks([5, 8, 9], [2, 0, 1]).cause
+    array([2, 0, 1])
+    """
+    return _competing_risks(durations, causes, entry).to_records()
+
+
+def start_stop(
+    subjects: Vector, entry: Vector, exit: Vector, events: Vector, *, competing: bool = False
+) -> np.recarray:
+    """Outcomes for covariates that change: each row's hold on (`entry`, `exit`].
+
+    Arguments:
+        subjects: whose row it is.
+        entry: when the row's covariates begin to hold.
+        exit: when they cease to.
+        events: whether the row ends in the event.
+        competing: read `events` as causes, as `competing_risks` does.
+
+    Returns:
+        A record array with the fields `entry`, `lower`, `upper`, perhaps `cause`, and `subject`.
+
+    >>> start_stop(["a", "a"], [0, 3], [3, 7], [0, 1]).upper
+    array([inf,  7.])
+    """
+    read = _competing_risks if competing else _right_censored
+    y = read(exit, events, entry)
+    ids, codes = read_subjects(subjects)
+    same_length(subjects=ids, outcomes=y)
+
+    order = np.lexsort((y.lower, y.entry, codes))
+    before = np.empty_like(order)  # The row that precedes each, in that order.
+    before[order] = np.roll(order, 1)
+    continues = codes[before] == codes
+    continues[order[:1]] = False
+    refuse(
+        continues & (numbers(events, "events")[before] > 0),
+        "A row follows its subject's event",
+        "Keep each subject's rows up to the event.",
+        subject=ids,
+    )
+    # Times computed in two ways may differ in their last digits.
+    overlaps = y.entry < y.lower[before] * (1 - np.finfo(np.float32).eps)
+    refuse(
+        continues & overlaps,
+        "One subject's rows overlap",
+        "End each row where the next one begins.",
+        subject=ids,
+    )
+    return replace(y, subject=ids).to_records()
+
+
+def read_subjects(subjects: Vector) -> tuple[np.ndarray, np.ndarray]:
+    """The IDs as given, and their codes in order of appearance."""
+    ids = pd.Series(subjects).to_numpy()
+    codes, _ = pd.factorize(ids)
+    refuse(codes < 0, "The subject is missing", "Give every row an ID.", subject=ids)
+    return ids, codes
+
+
+def read_weights(weights: Vector | None, rows: int) -> np.ndarray:
+    if weights is None:
+        return np.ones(rows)
+    values = non_negative(weights, "weights")
+    same_length(outcomes=rows, weights=values)
+    if not values.any():
+        raise ValueError("All `weights` are 0. Give at least one row a positive weight.")
+    return values
+
+
+def is_record_array(y: object) -> bool:
+    return isinstance(y, np.ndarray | np.void) and y.dtype.names is not None
+
+
+def _from_records(records: np.ndarray) -> Outcomes:
+    names = records.dtype.names or ()
+    if names[:3] == BOUNDS:
+        known = [name for name in names if name in (*BOUNDS, "cause", "subject")]
+        return Outcomes(**{name: records[name] for name in known})
+    if len(names) == 2 and records.dtype[0].kind == "b":
+        event, time = names
+        return _right_censored(records[time], records[event])
+    raise _unknown_form()
+
+
+def _right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> Outcomes:
+    same_order(durations, events, entry)
+    times = non_negative(durations, "durations")
+    flags = numbers(events, "events")
+    same_length(durations=times, events=flags)
+    refuse(
+        (flags != 0) & (flags != 1),
+        "`events` is not 0 or 1",
+        "Code censoring as 0 and the event as 1 (for 1/2 coding, pass `events == 2`), "
+        "and drop rows where it is missing. For several causes, use `competing_risks`.",
+        events=flags,
+    )
+    return _with_entry(times, np.where(flags == 1, times, np.inf), entry)
+
+
+def _interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Outcomes:
+    same_order(lower, upper, entry)
+    low = numbers(lower, "lower")
+    high = numbers(upper, "upper")
+    same_length(lower=low, upper=high)
+    refuse(
+        np.isnan(low) & np.isnan(high),
+        "Both bounds are missing",
+        "Drop those rows: they say nothing about the event.",
+        lower=low,
+        upper=high,
+    )
+    low = non_negative(np.where(np.isnan(low) | np.isneginf(low), 0, low), "lower")
+    high = np.where(np.isnan(high), np.inf, high)
+    refuse(
+        low > high,
+        "`lower` is above `upper`",
+        "Swap or correct the bounds; write an open bound as inf or leave it empty.",
+        lower=low,
+        upper=high,
+    )
+    return _with_entry(low, high, entry)
+
+
+def _competing_risks(durations: Vector, causes: Vector, entry: Vector | None) -> Outcomes:
+    same_order(durations, causes)
+    codes = numbers(causes, "causes")
+    refuse(
+        ~np.isin(codes, range(MAX_CAUSES + 1)),
+        f"`causes` is not a whole number from 0 to {MAX_CAUSES}",
+        "Code censoring as 0 and the causes as 1, 2, ..., and drop rows where it is missing.",
+        causes=codes,
+    )
+    y = _right_censored(durations, codes > 0, entry)
+    return replace(y, cause=np.where(y.happened, codes, 0).astype(np.int64))
+
+
+def _with_entry(lower: np.ndarray, upper: np.ndarray, entry: Vector | None) -> Outcomes:
+    if entry is None:
+        return Outcomes(np.zeros_like(lower), lower, upper)
+    start = non_negative(entry, "entry")
+    same_length(outcomes=lower, entry=start)
+    end = np.where(np.isinf(upper), lower, upper)
+    refuse(
+        end < start,
+        "The exit is before `entry`",
+        "Measure both from one origin (the exit is not the time since entry), or drop those rows.",
+        entry=start,
+        exit=end,
+    )
+    idle = end == start
+    if idle.any():
+        warn(
+            f"{idle.sum()} rows have no time at risk, first row {idle.argmax()}: they leave as "
+            "they enter. They keep their place but, as in R, add nothing to the likelihood."
+        )
+    return Outcomes(start, np.maximum(lower, start), np.where(idle, np.inf, upper))
+
+
+def _records(**columns: np.ndarray) -> np.recarray:
+    dtype = [(name, column.dtype) for name, column in columns.items()]
+    return np.rec.fromarrays(list(columns.values()), dtype=dtype)
+
+
+def _unknown_form() -> TypeError:
+    return TypeError(
+        "Outcomes must come from right_censored, interval_censored, competing_risks or "
+        "start_stop, or be scikit-survival's (event, time) array or a (durations, events) pair."
+    )

@@ -1,0 +1,68 @@
+"""Loaders that keep the ranks in step."""
+
+from collections.abc import Iterator, Sized
+from typing import cast
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torchtuples import TupleTree, tuplefy
+
+from .._utils.types import Inputs
+from ..data.tensors import TreeLoader, row_count, take
+from ..model.training import Loader
+from . import ranks
+
+COMPARED_ROWS = 1000
+
+
+class Divided(TreeLoader):
+    """This rank's part of each batch of rows that all ranks hold."""
+
+    def __iter__(self) -> Iterator[TupleTree]:  # type: ignore[override]
+        rows = row_count(self.tree)
+        order = torch.randperm(rows) if self.shuffle else torch.arange(rows)
+        if self.shuffle:
+            ranks.copy_from_writer(order)
+        own = slice(dist.get_rank(), None, dist.get_world_size())
+        parts = (batch[own] for batch in order.split(self.batch_size))
+        return (take(self.tree, part) for part in parts if len(part))
+
+
+class Lockstep:
+    """Steps until every rank's loader ends; one that has ended repeats a batch at no weight."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.loader = loader
+        self.share = 0.0  # This rank's, of the rows of the current step.
+        sized = isinstance(getattr(loader, "dataset", loader), Sized)
+        self.lengths = ranks.gathered(len(cast(Sized, loader)) if sized else None)
+
+    def __len__(self) -> int:
+        if None in self.lengths:
+            raise TypeError("An iterable loader has no length.")
+        return max(cast(list[int], self.lengths))
+
+    def __iter__(self) -> Iterator[Inputs]:
+        batches = iter(self.loader)
+        latest = None
+        while True:
+            batch = next(batches, None)
+            rows = 0 if batch is None else row_count(batch)
+            latest = latest if batch is None else batch
+            counts = torch.tensor([rows, latest is None])
+            dist.all_reduce(counts, group=ranks.host_group())
+            all_rows, empty_ranks = counts.tolist()
+            if empty_ranks:
+                raise ValueError("A rank has no rows to train on. Use fewer ranks.")
+            if not all_rows:
+                return
+            self.share = rows / all_rows
+            yield latest
+
+
+def all_ranks_hold(tree: TupleTree) -> bool:
+    rows = row_count(tree)
+    sample = tuplefy(take(tree, slice(None, None, rows // COMPARED_ROWS + 1))).flatten()
+    arrays = [np.array(leaf.cpu() if torch.is_tensor(leaf) else leaf) for leaf in sample]
+    return ranks.agree((rows, arrays))

@@ -1,0 +1,1 @@
+"""The mathematics of a hazard on a grid. Nothing here is learned."""

@@ -1,0 +1,81 @@
+"""The one likelihood, for any censoring (the paper's Eq. 20)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .grid import piece_edges, piece_of
+from .target import Target
+
+TINY = 1e-30  # A probability below this is taken from the logit, before it underflows.
+LINEAR_BELOW = -30  # Where log(softplus(x)) is x to float precision.
+
+
+def log_likelihood(logits: Tensor, target: Target) -> Tensor:
+    """Each row's `ln[(S(lower) - S(upper)) / S(entry)]`, or its density per cell if exact.
+
+    `logits` [n, causes, nodes] give the hazard per cell by their softplus. With several causes,
+    the numerator is the observed cause's part of the drop.
+    """
+    logits = at_least_float32(logits)
+    bounds = target.bounds.to(logits.dtype)
+    edges = piece_edges(logits.shape[-1], logits)
+    rates = F.softplus(logits)
+    competing = logits.shape[1] > 1
+
+    # Each piece's length within (entry, lower] and within (lower, upper]. Summing over these
+    # avoids the cancellation in H(upper) - H(lower).
+    exposure = edges.clamp(bounds[:, :2, None], bounds[:, 1:, None]).diff()
+    total = rates.sum(1, keepdim=True) if competing else rates
+    before, within = (exposure * total).sum(-1).unbind(1)
+    if competing:
+        chance = _chance_of_cause(rates, exposure[:, 1], piece_of(bounds[:, 1:], edges), target)
+    else:  # The same sum, which telescopes.
+        chance = -torch.expm1(-within)
+    chance = chance.where(target.events > 0, 1)
+    if chance.is_cpu and (chance > TINY).all():  # Usually so; on a GPU, asking costs more.
+        return chance.log() - before
+
+    _, lower, upper = bounds.unbind(1)
+    node = _own_cause(target) * logits.shape[-1] + piece_of(upper[:, None], edges)
+    at_upper = logits.flatten(1).gather(1, node).squeeze(1)
+    width = upper - lower
+    pointwise = log_softplus(at_upper) + width.where(width > 0, 1).log()
+    return chance.clamp(min=TINY).log().where(chance > TINY, pointwise) - before
+
+
+def _chance_of_cause(rates: Tensor, exposure: Tensor, ends: Tensor, target: Target) -> Tensor:
+    """The chance of the row's own cause in its interval, whose first and last pieces are `ends`."""
+    first, last = ends.unbind(1)
+    nodes = rates.shape[-1]
+    # Runs of pieces, all of one length, that cover each row's interval.
+    length = int((last - first).max()) + 1 if rates.is_cpu else nodes
+    pieces = first.clamp(max=nodes - length)[:, None] + torch.arange(length, device=rates.device)
+    lengths = exposure.gather(1, pieces)
+    steps = rates.gather(2, pieces[:, None].expand(-1, rates.shape[1], -1)) * lengths[:, None]
+    by_cause = piece_incidence(steps, steps.sum(1, keepdim=True)).sum(-1)
+    return by_cause.gather(1, _own_cause(target)).squeeze(1)
+
+
+def _own_cause(target: Target) -> Tensor:
+    return (target.events.long()[:, None] - 1).clamp(min=0)
+
+
+def piece_incidence(own: Tensor, total: Tensor) -> Tensor:
+    """`S(start) (1 - exp(-dH)) dH_k / dH` for each piece, from the steps `dH_k` and `dH`."""
+    total = total + 1e-15  # Keeps 0 / 0 and its gradient finite.
+    survived = torch.exp(total - total.cumsum(-1))
+    return own * (survived * torch.expm1(-total) / -total)
+
+
+def at_least_float32(logits: Tensor) -> Tensor:
+    return logits.to(torch.promote_types(logits.dtype, torch.float32))
+
+
+def log_softplus(logits: Tensor) -> Tensor:
+    floored = logits.clamp(min=LINEAR_BELOW)
+    return F.softplus(floored).log() + (logits - floored)
+
+
+def inverse_softplus(rates: Tensor) -> Tensor:
+    return rates + torch.log(-torch.expm1(-rates))

@@ -1,0 +1,1 @@
+"""The pycox face: `ISF`, with its labels, training, predictions and files."""

@@ -1,0 +1,144 @@
+"""Run a net over any input in chunks of bounded size, and ask each chunk's curves a question."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchtuples import TupleTree
+
+from .._utils import validation
+from .._utils.eval_mode import evaluating
+from .._utils.types import Inputs, Values, Vector
+from ..data.tensors import first_leaf, split
+from ..hazard.curves import Curves
+from ..hazard.grid import Grid
+from ..net.ensemble import HazardNet
+
+BATCH_SIZE = 8224  # pycox's.
+CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
+CHUNK_ELSEWHERE = 2**22
+
+Question: TypeAlias = Callable[[Curves, slice], Tensor]
+"""From the curves of some rows, and which rows of the input they are, to a row of answers each."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How to run a net; the names are pycox's."""
+
+    batch_size: int = BATCH_SIZE
+    numpy: bool | None = None
+    eval_: bool = True
+    to_cpu: bool = False
+    num_workers: int = 0
+
+    def wants_numpy(self, input: Inputs) -> bool:
+        """pycox's rule: tensors in give tensors out, and anything else gives arrays."""
+        return not torch.is_tensor(first_leaf(input)) if self.numpy is None else self.numpy
+
+
+@dataclass(frozen=True)
+class Given:
+    """The time survived so far: none, one for all subjects, or a column with one each."""
+
+    times: np.ndarray | None = None
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {"given": len(self.times)} if self.times is not None and self.times.ndim > 1 else {}
+
+    def __getitem__(self, rows: slice) -> np.ndarray | None:
+        return self.times[rows] if self.times is not None and self.times.ndim > 1 else self.times
+
+
+class Inference(ABC):
+    """A subclass supplies `net` and `_batches`."""
+
+    _sub = 1
+
+    if TYPE_CHECKING:
+
+        @property
+        def net(self) -> HazardNet: ...
+
+    @property
+    def prediction_times(self) -> np.ndarray:
+        """The default times of every curve: the cuts, and more between them."""
+        return self._grid.dense_times.copy()
+
+    @property
+    def _grid(self) -> Grid:
+        return self.net.grid
+
+    @abstractmethod
+    def _batches(self, input: Inputs, run: RunOptions) -> Iterator[TupleTree]:
+        """The input as the net takes it, on its device."""
+
+    def _logits(self, batch: TupleTree) -> Tensor:
+        return self.net.predict(*batch)
+
+    def _times(self, times: Vector | None, name: str = "times") -> np.ndarray:
+        if times is None:
+            return self.prediction_times
+        at = validation.numbers(times, name)
+        validation.refuse(np.isnan(at), f"`{name}` is missing", "Give real times.", **{name: at})
+        if late := self._grid.beyond(at).sum():
+            validation.warn(
+                f"{late} requested times lie past the last cut ({self._grid.end:g}). Nothing was "
+                "learned there, so the curves stay flat."
+            )
+        return at
+
+    def _given(self, given: Vector | None) -> Given:
+        if given is None:
+            return Given()
+        at = self._times(given, "given")
+        return Given(at[:, None] if np.ndim(given) else at)
+
+    def _ask(
+        self,
+        question: Question,
+        input: Inputs,
+        run: RunOptions,
+        *,
+        answers: int = 1,
+        lengths: dict[str, int] | None = None,
+    ) -> Values:
+        """Join the answers of all chunks.
+
+        `answers` is their number for one subject, and `lengths` names the arguments that must
+        have as many rows as the input.
+        """
+        lengths = lengths or {}
+        numpy = run.wants_numpy(input)
+        parts = []
+        done = 0
+        with torch.no_grad(), evaluating(self.net.modules() if run.eval_ else []):
+            for curves in self._curves(input, run, answers):
+                rows = slice(done, done + len(curves))
+                done = rows.stop
+                if all(done <= length for length in lengths.values()):
+                    part = question(curves, rows)
+                    parts.append(part.cpu() if numpy or run.to_cpu else part)
+        validation.same_length(input=done, **lengths)
+        joined = torch.cat(parts)
+        return joined.numpy() if numpy else joined
+
+    def _curves(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[Curves]:
+        grid = self._grid
+        device = next(self.net.parameters()).device
+        budget = CHUNK_VALUES.get(device.type, CHUNK_ELSEWHERE)
+        size = max(1, budget // max(2 * grid.cells, answers))
+        for batch in self._batches(input, run):
+            for chunk in split(batch, size):
+                logits = self._logits(chunk)
+                if not logits.sum().isfinite():
+                    raise FloatingPointError(
+                        "The net's output is not finite. Check for huge features or diverged "
+                        "weights."
+                    )
+                yield Curves(logits, grid, self._sub)

@@ -1,0 +1,354 @@
+"""torchtuples' training methods, adapted to ISF's net and targets."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple, TypeAlias, cast
+
+import torch
+import torchtuples as tt
+from pycox.models.base import SurvBase
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+from torchtuples import TupleTree
+from torchtuples.callbacks import Callback, LRFinder, TrainingLogger
+
+from .._utils import validation
+from .._utils.eval_mode import evaluating
+from .._utils.types import Inputs
+from ..data.frames import column_names, match_columns
+from ..data.outcomes import is_record_array
+from ..data.tensors import TreeLoader, as_batch, as_tensor, as_tree, row_count, split, take
+from ..hazard.target import Target, check_causes
+from ..net.baseline import marginal_rate
+from ..net.isf_net import ISFNet
+from ..net.loss import ISFLoss
+from . import optimizers
+from .callbacks import StopOnDivergence
+from .inference import BATCH_SIZE
+from .supervision import supervised
+
+SCORED_VALUES = 2**22  # Logits held at once when scoring.
+START_ROWS = 100_000  # Enough to find the marginal hazard.
+
+Metric: TypeAlias = Callable[..., Tensor]
+Metrics: TypeAlias = Mapping[str, Metric] | Iterable[Metric] | Metric | None
+Callbacks: TypeAlias = Mapping[str, Callback] | Iterable[Callback] | None
+Loader: TypeAlias = Iterable[Inputs]
+Optimizer: TypeAlias = tt.optim.OptimWrap | torch.optim.Optimizer | Callable[..., object]
+
+
+class BatchScores(NamedTuple):
+    rows: int
+    sums: dict[str, float]  # Each metric, summed over the rows.
+
+
+class Training(SurvBase):
+    """The training half of `ISF`."""
+
+    net: ISFNet
+    _first_step = True
+
+    @property
+    def optimizer(self) -> tt.optim.OptimWrap:
+        return self._optimizer
+
+    @optimizer.setter
+    def optimizer(self, optimizer: Optimizer) -> None:
+        tt.Model.optimizer.fset(self, optimizer)
+        optimizers.adopt(self._optimizer, [self.net.bias, *self.net.head.parameters()])
+
+    @staticmethod
+    def make_dataloader(
+        data: Inputs, batch_size: int, shuffle: bool, num_workers: int = 0, **kwargs: Any
+    ) -> Loader:
+        tree = as_tree(data)
+        batch_size = validation.count(batch_size, "batch_size")
+        if num_workers or kwargs:
+            tensors = tree.apply(as_tensor)
+            return tt.make_dataloader(tensors, batch_size, shuffle, num_workers, **kwargs)
+        return TreeLoader(tree, batch_size, shuffle)
+
+    def fit(
+        self,
+        input: Inputs,
+        target: Inputs | None = None,
+        batch_size: int = 256,
+        epochs: int = 1,
+        callbacks: Callbacks = None,
+        verbose: bool = True,
+        num_workers: int = 0,
+        shuffle: bool = True,
+        metrics: Metrics = None,
+        val_data: Inputs | None = None,
+        val_batch_size: int = BATCH_SIZE,
+        **kwargs: Any,
+    ) -> TrainingLogger:
+        """Train the net, as any pycox model's is.
+
+        Arguments:
+            input: an array, frame or tensor, or a tuple of them.
+            target: from `label_transform`; if None, `input` is `(input, target)`.
+            batch_size: the rows of one step.
+            epochs: the most passes over the rows.
+            callbacks: torchtuples', or ours.
+            verbose: print each epoch's scores.
+            num_workers: processes that load the batches.
+            shuffle: draw a new order each epoch.
+            metrics: further functions to log, with the loss's arguments.
+            val_data: `(input, target)`, or a loader, to score after each epoch.
+            val_batch_size: the rows scored at once.
+            kwargs: for `torchtuples.make_dataloader`.
+
+        Returns:
+            The log, which is also `model.log`.
+        """
+        if target is None:
+            input, target = input
+        if is_record_array(target):
+            raise TypeError("Turn outcomes into a target first: labtrans.fit_transform(y).")
+        known = self.net.feature_names
+        input = match_columns(input, known)
+        names = known or column_names(input)
+        target = as_tree(target).val_if_single()
+        loader = self._loader((input, target), batch_size, shuffle, num_workers, **kwargs)
+        if isinstance(val_data, tuple | list):
+            val_input, *val_target = val_data
+            val_data = match_columns(val_input, names), *val_target
+        if val_data is not None and not tt.utils.is_dl(val_data):
+            val_data = self._loader(val_data, val_batch_size, False, num_workers, **kwargs)
+        if not self.net.cells and Target.fits(parts := _survival_part(target)):
+            reach = math.ceil(parts[0].max())
+            self.net.cuts = range(max(reach, 1) + 1)  # As pycox: an index.
+        sample = take(target, slice(None, None, row_count(target) // START_ROWS + 1))
+        self._start(_survival_part(as_batch(sample, torch.float32, self.device)))
+        try:
+            self.net.feature_names = names
+            return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
+        finally:
+            if not self.log.epoch:  # Nothing was learned from these columns.
+                self.net.feature_names = known
+
+    def fit_dataloader(
+        self,
+        dataloader: Loader,
+        epochs: int = 1,
+        callbacks: Callbacks = None,
+        verbose: bool = True,
+        metrics: Metrics = None,
+        val_dataloader: Loader | None = None,
+    ) -> TrainingLogger:
+        """Train the net on batches that you load yourself.
+
+        Arguments:
+            dataloader: gives `(input, target)` batches.
+            epochs: the most passes over the loader.
+            callbacks: torchtuples', or ours.
+            verbose: print each epoch's scores.
+            metrics: further functions to log, with the loss's arguments.
+            val_dataloader: batches to score after each epoch.
+
+        Returns:
+            The log, which is also `model.log`.
+        """
+        named = name_callbacks(callbacks)
+        searching = any(isinstance(callback, LRFinder) for callback in named.values())
+        named["divergence"] = StopOnDivergence(quietly=searching)
+        optimizers.fuse(self.optimizer)
+        self._first_step = True
+        if not self.net.training:
+            self.net.train()
+        try:
+            with supervised(list(named.values()), self.log, val_dataloader is not None):
+                return super().fit_dataloader(
+                    dataloader, epochs, named, verbose, metrics, val_dataloader
+                )
+        finally:
+            self.val_metrics.dataloader = self.batch_metrics = self.batch_loss = None
+
+    def compute_metrics(
+        self, data: Inputs, metrics: Mapping[str, Metric] | None = None
+    ) -> dict[str, Tensor]:
+        metrics = self.metrics if metrics is None else metrics
+        dtype = self.net.bias.dtype
+        input, target = data
+        input = as_batch(input, dtype, self.device)
+        target = as_batch(target, torch.promote_types(dtype, torch.float32))
+        if isinstance(self.loss, ISFLoss) and target[0].is_cpu:  # A GPU would stall on this.
+            self._check(Target.read(target))
+        if self.device.type != "cpu":
+            target = target.to_device(self.device)
+        if self._first_step and torch.is_grad_enabled():
+            self._first_step = False
+            self._start(_survival_part(target))
+        # Someone else's loss or metric may read any node.
+        stock = all(type(metric) is ISFLoss for metric in metrics.values())
+        window = Target(*target).window if stock else None
+        out = self._forward(input, window, lone=row_count(input) == 1)
+        outputs = out if isinstance(out, tuple) else (out,)
+        return {name: metric(*outputs, *target) for name, metric in metrics.items()}
+
+    def score_in_batches(
+        self, input: Inputs, target: Inputs | None = None, *args: Any, **kwargs: Any
+    ) -> dict[str, float]:
+        if target is None:
+            input, target = input
+        input = match_columns(input, self.net.feature_names)
+        return super().score_in_batches(input, target, *args, **kwargs)
+
+    def score_in_batches_dataloader(
+        self,
+        dataloader: Loader,
+        score_func: None = None,
+        eval_: bool = True,
+        mean: bool = True,
+        numpy: bool = True,
+    ) -> Mapping[str, Tensor | float | list[float]]:
+        """The loss and the metrics of the last fit.
+
+        Arguments:
+            dataloader: gives `(input, target)` batches.
+            score_func: not supported, as in torchtuples.
+            eval_: turn dropout and batch statistics off.
+            mean: average over all rows, or else give one value a batch.
+            numpy: give plain numbers, or else tensors.
+
+        Returns:
+            Each score by name.
+        """
+        if score_func is not None:
+            raise NotImplementedError("Pass extra scores to `fit` as `metrics=`.")
+        batches = self._batch_scores(dataloader, eval_)
+        rows = torch.tensor([batch.rows for batch in batches])
+        scores = {}
+        for name in self.metrics:
+            sums = torch.tensor([batch.sums[name] for batch in batches], dtype=torch.float64)
+            scores[name] = sums.sum() / rows.sum() if mean else sums / rows
+        return {name: score.tolist() for name, score in scores.items()} if numpy else scores
+
+    def lr_finder(
+        self,
+        input: Inputs,
+        target: Inputs,
+        batch_size: int = 256,
+        lr_min: float = 1e-4,
+        lr_max: float = 1.0,
+        lr_range: tuple[float, float] = (1e-7, 10.0),
+        n_steps: int = 100,
+        tolerance: float = math.inf,
+        callbacks: Iterable[Callback] | None = None,
+        verbose: bool = False,
+        num_workers: int = 0,
+        shuffle: bool = True,
+        **kwargs: Any,
+    ) -> LRFinder:
+        """Sweep the learning rate, set the best one, and leave the weights as they were.
+
+        Arguments:
+            input, target, batch_size, callbacks, verbose, num_workers, shuffle: as for `fit`.
+            lr_min, lr_max: the bounds of the rate that is set.
+            lr_range: the first and last rates of the sweep.
+            n_steps: the steps of the sweep.
+            tolerance: the loss at which the sweep ends early.
+            kwargs: for `fit`.
+
+        Returns:
+            The finder, with `get_best_lr` and `plot`.
+        """
+        with self._lr_finder(lr_min, lr_max, lr_range, n_steps, tolerance, verbose) as finder:
+            self.fit(
+                input,
+                target,
+                batch_size,
+                epochs=n_steps,
+                callbacks=[*(callbacks or []), finder],
+                verbose=verbose,
+                num_workers=num_workers,
+                shuffle=shuffle,
+                **kwargs,
+            )
+        return finder
+
+    @contextmanager
+    def _lr_finder(
+        self,
+        lr_min: float,
+        lr_max: float,
+        lr_range: tuple[float, float],
+        n_steps: int,
+        tolerance: float,
+        verbose: bool,
+    ) -> Iterator[LRFinder]:
+        lowest, highest = lr_range
+        finder = LRFinder(lowest, highest, n_steps, tolerance)
+        with optimizers.trial(self):
+            self.optimizer.drop_scheduler()
+            yield finder
+        best = float(finder.get_best_lr(lr_min, lr_max))
+        self.optimizer.set_lr(best)
+        if isinstance(self.optimizer, tt.optim.OptimWrapReinit):
+            self.optimizer.init_args["lr"] = best
+
+    def _setup_train_info(self, dataloader: Loader) -> None:
+        self.fit_info: dict[str, int] = {}
+        with suppress(TypeError):  # An iterable loader has no length.
+            self.fit_info["batches_per_epoch"] = len(cast(Sized, dataloader))
+
+    def _loader(
+        self, data: Inputs, batch_size: int, shuffle: bool, num_workers: int, **kwargs: Any
+    ) -> Loader:
+        return self.make_dataloader(data, batch_size, shuffle, num_workers, **kwargs)
+
+    def _start(self, parts: TupleTree) -> None:
+        """Give an untrained net the marginal hazard of a target."""
+        stock = isinstance(self.loss, ISFLoss)
+        if not (self.net.is_untrained() and (stock or Target.fits(parts))):
+            return
+        target = Target.read(parts if stock else parts[:2]).to(torch.float32)
+        if stock:
+            self._check(target)
+        self.net.start_at(marginal_rate(target, self.net.causes))
+
+    def _check(self, target: Target) -> None:
+        check_causes(int(target.events.max()), self.net.causes)
+        reach = target.bounds.max().item()
+        if 0 < self.net.cells < reach:
+            raise ValueError(
+                f"The target reaches cell {reach:g}, but the model's grid has "
+                f"{self.net.cells}. Pass the same transform's `cuts` as `duration_index`."
+            )
+
+    def _forward(
+        self, input: TupleTree, window: Tensor | None, lone: bool
+    ) -> Tensor | tuple[Tensor, ...]:
+        with self._batch_norm_off(lone):  # One row has no batch statistics.
+            return self.net(*input, window=window)
+
+    def _batch_norm_off(self, off: bool) -> AbstractContextManager[None]:
+        norms = (module for module in self.net.modules() if isinstance(module, _BatchNorm))
+        return evaluating(norms) if off else nullcontext()
+
+    def _batch_scores(self, dataloader: Loader, eval_: bool) -> list[BatchScores]:
+        size = max(1, SCORED_VALUES // (2 * self.net.cells + 1))
+        found = []
+        with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
+            for batch in dataloader:
+                sums = dict.fromkeys(self.metrics, 0.0)
+                for chunk in split(batch, size):
+                    for name, score in self.compute_metrics(chunk).items():
+                        sums[name] += row_count(chunk) * float(score)
+                found.append(BatchScores(row_count(batch), sums))
+        return found
+
+
+def name_callbacks(callbacks: Callbacks) -> dict[str, Callback]:
+    if isinstance(callbacks, Mapping | tt.callbacks.CallbackHandler):
+        return dict(callbacks.items())
+    return dict(tt.callbacks.CallbackHandler(list(callbacks or [])).items())
+
+
+def _survival_part(target: TupleTree) -> TupleTree:
+    """ISF's own target, where a custom loss nests it as in `(y, x)`."""
+    while isinstance(target[0], tuple):
+        target = target[0]
+    return target

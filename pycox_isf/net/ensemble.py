@@ -1,0 +1,64 @@
+"""Several nets on one grid, as one net whose survival curve is their weighted mean."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..hazard.grid import Grid, piece_edges
+from ..hazard.likelihood import TINY, inverse_softplus
+from .isf_net import ISFNet
+
+NEARLY_CERTAIN = 1 - 1e-7  # The largest chance below 1 in float32.
+
+
+class Ensemble(nn.Module):
+    """`mix_hazards` takes the mean of the hazards instead.
+
+    That is right where rows enter late: mixing curves would weigh members by a survival from
+    time 0 that those rows' covariates never had.
+    """
+
+    weights: Tensor
+
+    def __init__(
+        self, members: Iterable[ISFNet], weights: Tensor, mix_hazards: bool = False
+    ) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+        self.mix_hazards = mix_hazards
+        self.register_buffer("weights", weights.float())
+
+    @property
+    def nets(self) -> list[ISFNet]:
+        return [member for member in self.members if isinstance(member, ISFNet)]
+
+    @property
+    def causes(self) -> int:
+        return self.nets[0].causes
+
+    @property
+    def grid(self) -> Grid:
+        return self.nets[0].grid
+
+    def predict(self, *input: Tensor) -> Tensor:
+        """The logits at which the curves equal the members' mean at the edge of every piece."""
+        rates = F.softplus(torch.stack([net.predict(*input) for net in self.nets]))
+        weights = self.weights.view(-1, 1, 1, 1)
+        if self.mix_hazards:
+            return inverse_softplus((weights * rates).sum(0).clamp(min=TINY))
+        lengths = piece_edges(rates.shape[-1], rates).diff()
+        total = rates.sum(2, keepdim=True).clamp(min=TINY)
+        steps = total * lengths
+        # Among those who have survived so far, the members that expected it count for more.
+        shares = (weights.log() - (steps.cumsum(-1) - steps)).softmax(0)
+        by_cause = (shares * -torch.expm1(-steps) / total * rates).sum(0).clamp(min=TINY)
+        dying = by_cause.sum(1, keepdim=True)
+        mixed = -torch.log1p(-dying.clamp(max=NEARLY_CERTAIN)) / lengths
+        return inverse_softplus(by_cause / dying * mixed)
+
+
+HazardNet: TypeAlias = ISFNet | Ensemble
+"""A module with `causes`, a `grid`, and a `predict` that gives logits on it."""

@@ -1,0 +1,239 @@
+"""The complete net: encoder, time code and head, on a grid."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._utils.types import Vector
+from .._utils.validation import count
+from ..data.frames import Names
+from ..hazard.grid import Grid
+from ..hazard.likelihood import inverse_softplus
+from .heads import MLPHead, TimeCode, apply_head
+
+WIDTH = 32
+PAPER_UNITS = 256, 512, 256
+PAPER_BASE = 10_000.0
+
+
+class ISFNet(nn.Module):
+    """The hazard's logit `H(E(x) + PE(t))` at Simpson's nodes, as [n, causes, 2K + 1].
+
+    `ISF` gives the net its grid. Without a model, set `net.cuts = labtrans.cuts`.
+
+    Arguments:
+        encoder: any module from the inputs to [n, width]. If it returns a tuple, the rest follows
+            the logits to the loss, and predictions use its `predict` method where it has one.
+        width: the encoder's output width.
+        head: any module from [m, width] to [m, causes]; by default `MLPHead(width)`.
+        time_code: by default `TimeCode()`.
+        gain: multiplies the encoder's output. Below 1, the net learns the shape in time before
+            it can overfit the covariates; the paper's is 1.
+        baseline: fixed offsets to the logits, from `marginal_baseline`, so that the net need only
+            scale the marginal hazard.
+        causes: the number of competing risks.
+    """
+
+    feature_names: Names = None  # Those of the frames that it was trained on.
+    code: Tensor
+    baseline: Tensor | None
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        width: int = WIDTH,
+        head: nn.Module | None = None,
+        time_code: TimeCode | None = None,
+        gain: float = 0.25,
+        baseline: Tensor | None = None,
+        causes: int = 1,
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.width = width
+        self.gain = gain
+        self.causes = count(causes, "causes")
+        self.head = MLPHead(width, causes=causes) if head is None else head
+        self.time_code = TimeCode() if time_code is None else time_code
+        self.bias = nn.Parameter(torch.zeros(causes, 1))
+        self.register_buffer("code", torch.empty(0, width), persistent=False)
+        self.register_buffer("baseline", None if baseline is None else baseline.clone())
+        self._cuts = torch.empty(0, dtype=torch.float64)
+        if next(encoder.parameters(), self.bias).dtype == torch.float64:
+            self.double()
+
+    @classmethod
+    def paper(cls, in_features: int, dropout: float = 0.5, causes: int = 1) -> "ISFNet":
+        """The paper's net: E with 256, 512 and 256 units, H with 256, and Eq. 12 on positions.
+
+        Arguments:
+            in_features: the number of columns.
+            dropout: the share of the encoder's units dropped in training.
+            causes: the number of competing risks.
+
+        Returns:
+            An untrained net.
+        """
+        layers: list[nn.Module] = []
+        for inputs, units in pairwise([in_features, *PAPER_UNITS]):
+            layers += [nn.Linear(inputs, units), nn.LayerNorm(units), nn.GELU()]
+            layers.append(nn.Dropout(dropout))
+        width = PAPER_UNITS[-1]
+        head = MLPHead(width, norm=True, causes=causes)
+        time_code = TimeCode(span=None, base=PAPER_BASE)
+        return cls(nn.Sequential(*layers), width, head, time_code, gain=1.0, causes=causes)
+
+    @property
+    def cells(self) -> int:
+        return max(len(self._cuts) - 1, 0)
+
+    @cached_property
+    def grid(self) -> Grid:
+        if not self.cells:
+            raise ValueError("The net has no grid. Pass `duration_index=labtrans.cuts` to ISF.")
+        return Grid(self._cuts)
+
+    @property
+    def cuts(self) -> np.ndarray | None:
+        return self.grid.cuts.copy() if self.cells else None
+
+    @cuts.setter
+    def cuts(self, cuts: Vector) -> None:
+        grid = Grid(cuts)
+        untrained = self.is_untrained()
+        if grid.cells != self.cells and not untrained:
+            raise ValueError(
+                f"This net was trained on {self.cells + 1} cuts, and cannot take {grid.cells + 1}. "
+                "Give `duration_index=labtrans.cuts` when building the model; for finer "
+                "predictions, use `times=` or `interpolate`."
+            )
+        if self.baseline is not None and self.baseline.shape[-1] != 2 * grid.cells + 1:
+            raise ValueError("`baseline` was made on another grid. Use the same cuts for both.")
+        self.set_extra_state(torch.tensor(grid.cuts))
+        if untrained:
+            nn.init.constant_(self.bias, self._neutral_bias())
+
+    # Extra state, unlike a buffer, stays float64 under `.float()` and loads at any length.
+    def get_extra_state(self) -> Tensor:
+        return self._cuts
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._cuts = state.to("cpu", torch.float64, copy=True)
+        vars(self).pop("grid", None)
+        if self.cells:
+            self.code = self._code(sub=1)
+
+    def __getstate__(self) -> dict[str, object]:
+        # A file from `save_net` may hold only layers and tensors.
+        return {name: value for name, value in super().__getstate__().items() if name != "grid"}
+
+    def is_untrained(self) -> bool:
+        """Whether the net is as it was built.
+
+        Returns:
+            False once it has a starting hazard, or loaded weights.
+        """
+        return bool(((self.bias - self._neutral_bias()).abs() < 1e-6).all())
+
+    def start_at(self, rate: Tensor) -> None:
+        """Start from a constant hazard.
+
+        Arguments:
+            rate: the events per cell, one for each cause.
+        """
+        with torch.no_grad():
+            self.bias.copy_(inverse_softplus(rate).view(-1, 1))
+
+    def forward(self, *input: Tensor, window: Tensor | None = None) -> Tensor | tuple[Tensor, ...]:
+        """The logits for training.
+
+        Arguments:
+            input: the encoder's arguments.
+            window: [n, 2], each row's first node and the one past its last, if the caller reads
+                no others. On the CPU, the result then ends with the last cell that any row reads.
+
+        Returns:
+            The logits, followed by any further outputs of the encoder.
+        """
+        encoded, *rest = self._encode(self.encoder, input)
+        logits = self._logits(encoded, self.code, window)
+        return (logits, *rest) if rest else logits
+
+    def predict(self, *input: Tensor, sub: int = 1) -> Tensor:
+        """The logits alone.
+
+        Arguments:
+            input: the encoder's arguments.
+            sub: give them at the nodes of a grid this many times finer.
+
+        Returns:
+            [n, causes, 2K * sub + 1].
+        """
+        encoded, *_ = self._encode(getattr(self.encoder, "predict", self.encoder), input)
+        return self._logits(encoded, self.code if sub == 1 else self._code(sub), window=None)
+
+    def _neutral_bias(self) -> float:
+        return -math.log(self.cells or 1)  # About one expected event over the grid.
+
+    def _code(self, sub: int) -> Tensor:
+        positions = torch.arange(2 * self.cells * sub + 1, dtype=torch.float64) / (2 * sub)
+        return self.time_code(positions, self.cells, self.width).to(self.bias).contiguous()
+
+    def _encode(
+        self, encoder: Callable[..., Tensor], input: tuple[Tensor, ...]
+    ) -> tuple[Tensor, ...]:
+        try:
+            out = encoder(*input)
+        except RuntimeError:
+            # Only the encoder knows whether whole numbers are indices, masks or measurements.
+            if not any(map(_is_whole, input)):
+                raise
+            out = encoder(*(x.to(self.bias.dtype) if _is_whole(x) else x for x in input))
+        return tuple(out) if isinstance(out, tuple | list) else (out,)
+
+    def _logits(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
+        if not self.cells:
+            raise ValueError("The net has no grid. Pass `duration_index=labtrans.cuts` to ISF.")
+        if encoded.shape[1:] != (self.width,):
+            raise ValueError(
+                f"The encoder must return shape {[len(encoded), self.width]}, but returned "
+                f"{list(encoded.shape)}. End it in `labtrans.out_features` units, or pass "
+                f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
+            )
+        offsets: Tensor = self.bias
+        if self.baseline is not None:
+            offsets = _refined(offsets + self.baseline, len(code) // (2 * self.cells))
+        if window is not None and window.is_cpu:
+            nodes = int(window.max()) | 1  # An odd number, so that the last cell is whole.
+            code = code[:nodes]
+            offsets = offsets[:, :nodes]
+        logits = apply_head(self.head, self.gain * encoded, code, window)
+        if logits.shape[1] != self.causes:
+            raise ValueError(
+                f"The head must return {self.causes} values a row, not {logits.shape[1]}."
+            )
+        return logits + offsets
+
+
+def _is_whole(x: object) -> bool:
+    return isinstance(x, Tensor) and not x.is_floating_point()
+
+
+def _refined(logits: Tensor, sub: int) -> Tensor:
+    """Logits at the nodes of a grid `sub` times finer, with every cell's integral kept."""
+    if sub == 1:
+        return logits
+    rates = nn.functional.softplus(logits)
+    size = (rates.shape[1] - 1) * sub + 1
+    fine = nn.functional.interpolate(rates[None], size, mode="linear", align_corners=True)[0]
+    inner = fine[:, :-1].unflatten(1, (-1, 2 * sub))[..., 1:]
+    ends = rates[:, :-1:2] + rates[:, 2::2]
+    wanted = sub * (ends + 4 * rates[:, 1::2]) - ends
+    found = 4 * inner[..., ::2].sum(-1) + 2 * inner[..., 1::2].sum(-1)
+    cells = torch.cat([rates[:, :-1:2, None], inner * (wanted / found)[..., None]], -1)
+    return inverse_softplus(torch.cat([cells.flatten(1), rates[:, -1:]], 1))

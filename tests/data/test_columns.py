@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pycox_isf.data.columns import Columns, standardise
+
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "age": RNG.integers(20, 90, 200).astype(float),
+        "smoker": RNG.integers(0, 2, 200).astype(float),
+        "site": RNG.choice(["Zürich", "NA", "007"], 200).astype(object),
+    }
+)
+
+
+def matrix(table, new=None):
+    return Columns.fit(table).transform(table if new is None else new)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        CLEAN.astype({"age": "Int64", "smoker": "boolean", "site": "category"}),
+        CLEAN.astype({"age": "uint8", "smoker": bool, "site": "string"}),
+        CLEAN.astype(object),
+        CLEAN.to_numpy(),
+        CLEAN.assign(age=CLEAN.age * 1e-12, smoker=CLEAN.smoker + 1),
+        CLEAN.assign(age=CLEAN.age * 1e3 + 1e12),
+        CLEAN.assign(constant=3, empty=np.nan, word="same", site=CLEAN.site + " "),
+    ],
+)
+def test_any_dress_gives_the_clean_matrix(table):
+    np.testing.assert_allclose(matrix(table), matrix(CLEAN), atol=1e-5)
+
+
+def test_an_outlier_does_not_flatten_the_rest():
+    wild = CLEAN.assign(age=np.r_[1e15, CLEAN.age[1:]])
+    assert matrix(wild)[1:, 0].std() > 0.6
+    assert abs(matrix(wild)).max() <= 10
+
+
+def test_gaps_are_filled_and_flagged():
+    holed = CLEAN[["age"]].astype("Float64").mask(CLEAN.smoker == 1, axis=0)
+    filled, flag = matrix(holed).T
+    np.testing.assert_array_equal(flag, CLEAN.smoker)
+    assert len(set(filled[flag == 1])) == 1
+
+
+def test_an_unseen_level_is_the_average_row():
+    found = matrix(CLEAN[["site"]], pd.DataFrame({"site": ["Oslo", None]}))
+    np.testing.assert_allclose(found, [matrix(CLEAN[["site"]]).mean(0)] * 2, atol=1e-6)
+
+
+def test_codes_keep_their_level_when_a_gap_makes_them_floats():
+    codes = pd.DataFrame({"stage": pd.Categorical([1, 2, 3] * 5)})
+    assert matrix(codes, pd.DataFrame({"stage": [2.0, np.nan]}))[0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pd.date_range("2020", periods=200), "dates.*Replace it"),
+        (pd.date_range("2020", periods=200).date, "dates"),
+        (pd.date_range("2020", periods=200).strftime("%d/%m/%Y"), "dates"),
+        ([f"P{i}" for i in range(200)], "like an ID. Drop it"),
+        (CLEAN.age.astype(str), "pd.to_numeric"),
+        (np.r_[np.ones(199), np.inf], "infinite in row 199"),
+    ],
+)
+def test_columns_that_need_a_decision(column, message):
+    with pytest.raises((TypeError, ValueError), match=f"'odd'.*{message}"):
+        Columns.fit(CLEAN.assign(odd=column))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [(["01", "02"], [1, 2]), ([False, True], [0, 1]), (["no", "yes"], ["No", "YES"])],
+)
+def test_another_spelling_finds_its_level(fitted, new):
+    table = pd.DataFrame({("a", "b"): pd.Categorical(fitted)})
+    np.testing.assert_array_equal(matrix(table, pd.DataFrame({("a", "b"): new})), np.eye(2))
+
+
+def test_peers_get_columns_of_full_rank():
+    found, _ = standardise(CLEAN, CLEAN)
+    assert np.linalg.matrix_rank(found) == found.shape[1] == 4

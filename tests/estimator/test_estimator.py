@@ -1,0 +1,218 @@
+import copy
+import pickle
+import pickletools
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.exceptions import NotFittedError
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.metrics import (
+    as_concordance_index_ipcw_scorer,
+    as_cumulative_dynamic_auc_scorer,
+    as_integrated_brier_score_scorer,
+    concordance_index_censored,
+)
+from sksurv.util import Surv
+
+from pycox_isf import (
+    ISF,
+    ISFEstimator,
+    ISFNet,
+    diagnostics,
+    marginal_baseline,
+    right_censored,
+    study,
+)
+from pycox_isf.estimator.stacking import stacking_weights
+from pycox_isf.hazard.curves import Curves
+from pycox_isf.hazard.grid import Grid
+from pycox_isf.simulate import Weibull, censor
+
+from ..helpers import SAVED, build, simulated
+
+
+def quick(**options):
+    return ISFEstimator(n_splits=1, max_epochs=5, verbose=False, random_state=0).set_params(
+        **options
+    )
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    x, durations, events = simulated(500)
+    table = pd.DataFrame(x, [f"id{i}" for i in range(500)], ["strong", "weak", "noise"])
+    table = table.assign(arm=np.where(x[:, 2] > 0, "a", None), noise=table.noise.mask(x[:, 2] > 1))
+    y = right_censored(durations, events)
+    return quick(n_splits=2, max_epochs=50).fit(table, y), table, y
+
+
+def test_frames_are_read_by_name_and_keep_their_index(fitted):
+    model, table, _ = fitted
+    surv = model.predict_surv_df(table, [1, 2])
+    assert surv.columns.equals(table.index)
+    assert surv.equals(model.predict_surv_df(table.assign(extra=0).iloc[:, ::-1], [1, 2]))
+    np.testing.assert_allclose(model.predict_surv_df(table[3:4], [1, 2]), surv[["id3"]], atol=1e-6)
+    with pytest.raises(ValueError, match="'weak'"):
+        model.predict(table.drop(columns="weak"))
+    with pytest.raises(ValueError, match="'weak' held numbers"):
+        model.predict(table.assign(weak="high"))
+    with pytest.raises(NotFittedError):
+        quick().predict(table)
+
+
+def test_the_curve_is_the_members_weighted_mean(fitted):
+    model, table, _ = fitted
+    x, cuts = model.columns_.transform(table), model.net.grid.cuts
+    members = [
+        ISF(member, device="cpu").predict_surv(x, times=cuts) for member in model.net.members
+    ]
+    expected = np.tensordot(model.net.weights, members, 1)
+    np.testing.assert_allclose(model.predict_surv(table, times=cuts), expected, atol=1e-5)
+
+
+def test_bands_hold_the_curve_and_widen_with_the_level(fitted):
+    model, table, _ = fitted
+    (low, high), (lower, higher) = (model.predict_surv_band(table, level=p) for p in (0.5, 0.95))
+    assert (np.diff([lower, low, model.predict_surv_df(table), high, higher], axis=0) >= 0).all()
+    assert 0.02 < (higher - lower).mean(axis=None) < 0.4
+    assert 0 <= lower.min(axis=None) < higher.max(axis=None) <= 1
+
+
+def test_scikit_learns_and_scikit_survivals_tools(fitted):
+    model, table, y = fitted
+    harrell = concordance_index_censored(np.isfinite(y.upper), y.lower, model.predict(table))[0]
+    assert model.score(table, y) == pytest.approx(harrell, abs=1e-4)
+    importance = permutation_importance(model, table, y, n_repeats=2, random_state=0)
+    assert importance.importances_mean.argsort()[-2:].tolist() == [1, 0]
+    step = model.predict_cumulative_hazard_function(table[:2])[1]
+    assert np.exp(-step(3.0)) == pytest.approx(model.predict_surv(table, times=3)[1, 0], abs=0.01)
+
+    x, sksurv_y = table[["strong", "weak"]], Surv.from_arrays(np.isfinite(y.upper), y.lower)
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), quick()), {"isfestimator__max_epochs": [3]}
+    )
+    assert search.set_params(cv=2).fit(x, y).best_score_ > 0.65
+    for scorer, floor in [
+        (as_integrated_brier_score_scorer(quick(), [1, 3, 5]), -0.2),
+        (as_cumulative_dynamic_auc_scorer(quick(), [1, 3, 5]), 0.7),
+        (as_concordance_index_ipcw_scorer(quick(), 8), 0.65),
+    ]:
+        assert scorer.fit(x, sksurv_y).score(x, sksurv_y) > floor
+
+
+def test_the_seed_decides_and_global_state_is_left_alone(data):
+    def states():
+        numpys = np.random.get_state()  # noqa: NPY002
+        return pickle.dumps((torch.get_rng_state().tolist(), numpys, random.getstate()))
+
+    before = states()
+    risks = [quick(random_state=s).fit(data[0], data[1:]).predict(data[0]) for s in (1, 1, 2, None)]
+    assert states() == before
+    assert (risks[0] == risks[1]).all()
+    assert (risks[0] != risks[2]).any()
+
+
+def test_save_load_and_pickle(fitted):
+    model, table, _ = fitted
+    model.save("model")
+    for twin in ISFEstimator.load("model"), pickle.loads(pickle.dumps(model)):
+        assert twin.predict_surv_df(table).equals(model.predict_surv_df(table))
+        assert twin.get_params() == model.get_params()
+        assert twin.feature_names_in_.tolist() == list(table)
+    with pytest.raises(ValueError, match="use ISFEstimator.load"):
+        ISF.load("model")
+
+
+def test_a_pickle_holds_the_versioned_format_and_no_layers(fitted):
+    model, table, _ = fitted
+    names = {text for _, text, _ in pickletools.genops(pickle.dumps(model)) if type(text) is str}
+    assert [name for name in names if name.startswith(("pycox_isf", "torch"))] == ["pycox_isf"]
+    assert copy.deepcopy(model).predict_surv_df(table).equals(model.predict_surv_df(table))
+    assert pickle.loads(pickle.dumps(quick())).get_params() == quick().get_params()
+
+
+@pytest.mark.parametrize(
+    "name", ["surv", "surv_df", "hazard", "cumulative_hazard", "density", "cif"]
+)
+def test_the_second_argument_is_always_times(fitted, name):
+    model, table, _ = fitted
+    predict = getattr(model, f"predict_{name}")
+    np.testing.assert_array_equal(predict(table, 5), predict(X=table, times=[5]))
+    with pytest.raises(TypeError, match="positional"):
+        predict(table, 5, 100)
+
+
+def test_format_1_opens_for_ever():
+    model = ISFEstimator.load(SAVED / "estimator-1.pt")
+    table = pd.DataFrame({"age": [40, None, 75], "arm": ["a", "b", "new"]})
+    expected = np.loadtxt(SAVED / "estimator-1.txt")
+    np.testing.assert_allclose(model.predict_surv(table, times=[1, 5, 9]), expected, atol=1e-5)
+
+
+def test_weights_shift_the_curve_as_repeated_rows_would():
+    times = np.random.default_rng(0).exponential(np.tile([1, 5], 1000))
+    y, x = censor(times, end=6), np.zeros((2000, 1))
+    model = quick().fit(x, y, sample_weight=np.tile([9, 1], 1000))
+    expected = 0.9 * np.exp(-2) + 0.1 * np.exp(-2 / 5)
+    assert model.predict_surv(x[:1], times=2).item() == pytest.approx(expected, abs=0.025)
+
+
+def test_a_signal_among_many_noise_columns():
+    x = np.random.default_rng(0).normal(size=(600, 500))
+    y = censor(Weibull(effects=np.eye(500)[77]).sample(x, seed=0), end=2)
+    assert quick(max_epochs=30).fit(x[:300], y[:300]).score(x[300:], y[300:]) > 0.68
+
+
+def test_stacking_finds_the_true_mixture():
+    draws = np.random.default_rng(0).normal(np.repeat([0, 3], [7000, 3000]))
+    log_likelihoods = -((draws - np.array([[0], [3], [9]])) ** 2) / 2
+    found = stacking_weights(log_likelihoods, np.ones(10_000))
+    np.testing.assert_allclose(found, [0.7, 0.3, 0], atol=0.02)
+
+
+def test_the_baseline_alone_follows_the_marginal_curve():
+    truth, x = Weibull(0.1, 2.5), np.zeros((20_000, 1))
+    model, target = build(1, censor(truth.sample(x, seed=0), end=4, dropout_rate=0.2, seed=0))
+    model.fit(x, target, epochs=0)
+    cuts = model.duration_index
+    logits = (marginal_baseline(target, cuts) + model.net.bias.detach())[None]
+    found = Curves(logits, Grid(cuts)).survival(cuts)
+    np.testing.assert_allclose(found, truth.survival(x[:1], cuts), atol=0.012)
+
+
+def test_a_study_hands_it_the_raw_table(fitted):
+    _, table, y = fitted
+    assert study.compare([quick()], table, y, folds=2, verbose=False).c_td.min() > 0.65
+
+
+def test_too_little_data():
+    with pytest.raises(ValueError, match="no events"):
+        quick().fit(np.eye(9), (np.ones(9), np.zeros(9)))
+    with pytest.raises(ValueError, match="5 folds need as many subjects; there are 1"):
+        quick().fit([[1]], ([1], [1]))
+    model = quick().fit(np.eye(5), ([1, 1, 1, 1, 1], [0, 0, 1, 0, 0]))
+    assert 0.5 < model.predict_surv(np.eye(5), times=1).mean() < 0.95
+
+
+def test_interpolation_keeps_a_heaped_baseline():
+    rng, x = np.random.default_rng(0), np.zeros((3000, 1))
+    months = np.where(rng.random(3000) < 0.3, 6, rng.geometric(0.1, 3000))
+    labtrans = ISF.label_transform(epsilon=1)
+    target = labtrans.fit_transform(months.clip(max=12), months <= 12)
+    net = ISFNet(torch.nn.Linear(1, 32), baseline=marginal_baseline(target, labtrans.cuts))
+    model = ISF(net, duration_index=labtrans.cuts)
+    model.fit(x, target, epochs=3, verbose=False)
+    coarse, fine = (model.interpolate(sub).predict_surv(x[:1], times=6).item() for sub in (1, 10))
+    assert fine == pytest.approx(coarse, abs=0.003)
+    assert coarse == pytest.approx((months > 6).mean(), abs=0.03)
+
+
+def test_an_effect_needs_levels_that_the_model_saw(fitted):
+    with pytest.raises(ValueError, match="no level 'b'"):
+        diagnostics.hazard_ratio(*fitted[:2], "arm", ("a", "b"), [0, 1])

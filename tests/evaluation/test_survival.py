@@ -1,0 +1,147 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pycox.evaluation
+import pytest
+from sksurv.metrics import concordance_index_censored
+
+from pycox_isf import EvalSurv, evaluation, interval_censored, right_censored
+from pycox_isf.simulate import Weibull, censor
+
+from ..helpers import build, real_data
+
+TRUTH = Weibull(0.3, 1.2, 1.0)
+
+
+def study_of(n, seed):
+    """True curves and their outcomes."""
+    x, times = np.random.default_rng(seed).normal(size=n), np.linspace(0, 6, 61)
+    y = censor(TRUTH.sample(x, seed=seed), end=6, dropout_rate=0.15, seed=seed)
+    return pd.DataFrame(TRUTH.survival(x, times).T, times), y
+
+
+def assert_same_scores(ours, theirs, times):
+    for method in "adj_antolini", "antolini":
+        assert ours.concordance_td(method) == pytest.approx(theirs.concordance_td(method), abs=1e-9)
+    for name in "brier_score", "nbll", "integrated_brier_score", "integrated_nbll":
+        for arguments in (times,), (times, 2.0):
+            found, expected = (getattr(scores, name)(*arguments) for scores in (ours, theirs))
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("steps", ["post", "pre"])
+@pytest.mark.parametrize("seed", range(12))
+def test_scores_are_pycoxs_under_ties(seed, steps, monkeypatch):
+    monkeypatch.setattr(evaluation.survival, "BLOCK_VALUES", 300)
+    rng = np.random.default_rng(seed)
+    n, rows = rng.integers(30, 600), rng.integers(2, 25)
+    values = np.sort(rng.random((rows, n)).round(1 + seed % 3), 0)[::-1].astype("float32")
+    surv = pd.DataFrame(values, np.sort(rng.choice(30, rows, replace=False)) / 2)
+    durations, events = rng.integers(0, 17, n).astype(float), rng.integers(0, 2, n)
+    arguments = surv, durations, events, "km", durations + events, steps
+    ours, theirs = EvalSurv(*arguments), pycox.evaluation.EvalSurv(*arguments)
+    times = np.linspace(0, 12, 20)
+    assert_same_scores(ours, theirs, times)
+    assert_same_scores(ours[5:29], theirs[5:29], times[:9])
+    assert ours.integrated_brier_score_admin(times) == theirs.integrated_brier_score_admin(times)
+
+    own = values[ours.idx_at_times(durations)]  # Row i: everyone's survival at i's time.
+    gaps, t = own - np.diag(own)[:, None], durations[:, None]
+    pairs = (events[:, None] == 1) & ((t < t.T) | ((t == t.T) & (events == 0)))
+    assert ours.concordance_td("half_ties") == pytest.approx((np.sign(gaps[pairs]).mean() + 1) / 2)
+
+
+def test_scores_are_pycoxs_on_real_data_and_in_chunks(monkeypatch):
+    x, durations, events = real_data("flchain")
+    model, target = build(x.shape[1], (durations, events))
+    model.fit(x, target, verbose=False)
+    arguments = model.predict_surv_df(x), durations, events, "km"
+    ours, times = EvalSurv(*arguments), np.linspace(3, 1500, 50)
+    assert_same_scores(ours, pycox.evaluation.EvalSurv(*arguments), times)
+
+    monkeypatch.setattr(evaluation.survival, "BLOCK_VALUES", 100_000)
+    chunked = evaluation.score_in_chunks(model, pd.DataFrame(x), (durations, events), times)
+    whole = ours.concordance_td(), ours.integrated_brier_score(times), ours.integrated_nbll(times)
+    np.testing.assert_allclose(chunked, whole, atol=1e-6)
+
+
+def test_censoring_is_not_copied_per_subject():
+    surv, y = study_of(5000, 0)
+    EvalSurv(surv, y, censor_surv="km")
+    tracemalloc.start()
+    EvalSurv(surv, y, censor_surv="km")[np.arange(4000)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000**2 * 8 / 20
+
+
+def test_auc_and_uno_without_censoring_are_plain_pair_counts():
+    x = np.random.default_rng(0).normal(size=200)
+    durations, times = TRUTH.sample(x, seed=0), np.array([0.0, 1, 3])
+    scores = EvalSurv(pd.DataFrame(TRUTH.survival(x, times).T, times), durations, np.ones(200))
+    expected = [(x[durations <= t, None] > x[durations > t]).mean() for t in (1, 3)]
+    np.testing.assert_allclose(scores.auc([1, 3]), expected)
+    harrell = concordance_index_censored(durations < 3, durations, x)[0]
+    assert scores.concordance_uno(3) == pytest.approx(harrell)
+
+
+def test_true_curves_are_calibrated_and_distorted_ones_are_not():
+    p_values = [EvalSurv(*study_of(2000, seed)).d_calibration().p_value for seed in range(40)]
+    assert np.mean(np.array(p_values) < 0.05) <= 0.1
+    surv, y = study_of(4000, 0)
+    assert all(EvalSurv(surv**power, y).d_calibration().p_value < 0.001 for power in (0.75, 1.3))
+    table = EvalSurv(surv, y).calibration_table(2, groups=5)
+    assert table.subjects.tolist() == [800] * 5
+    np.testing.assert_allclose(table.observed, table.predicted, atol=0.04)
+    assert table.observed.between(table.low, table.high).all()
+    assert EvalSurv(surv, y).calibration_table(7).observed.isna().any()
+
+
+def test_bootstrap_intervals_cover_at_about_their_level():
+    truth = EvalSurv(*study_of(100_000, 999)).concordance_td()
+    intervals = [EvalSurv(*study_of(150, s)).bootstrap(n=100, level=0.8, seed=s) for s in range(60)]
+    assert np.mean([low < truth < high for _, low, high in intervals]) == pytest.approx(
+        0.8, abs=0.13
+    )
+
+
+def test_a_paired_difference_is_tighter_than_either_score():
+    surv, y = study_of(500, 0)
+    good, worse = (EvalSurv(curves, y, censor_surv="km") for curves in (surv, surv**2))
+
+    def brier(scores):
+        return scores.integrated_brier_score(np.linspace(0, 4, 9))
+
+    alone, paired = (worse.bootstrap(brier, other, n=100, seed=0) for other in (None, good))
+    assert paired.estimate == pytest.approx(brier(worse) - brier(good))
+    assert 0 < paired.low < paired.high < paired.low + (alone.high - alone.low)
+    with pytest.raises(ValueError, match="same subjects"):
+        good.bootstrap(other=good[::-1])
+
+
+def test_bad_input():
+    surv, y = study_of(20, 0)
+    durations, events = y.lower, np.isfinite(y.upper).astype(int)
+    holed = surv.copy()
+    holed.iloc[3, 7] = np.nan
+    for arguments, message in [
+        ((holed, y), r"NaN.*\(column=7\)"),
+        ((surv * 100, y), r"outside \[0, 1\]"),
+        ((surv.iloc[:, 1:], y), "19 curves for 20 subjects"),
+        ((surv[::-1], y), "must rise"),
+        ((surv, durations, events + 1), "not 0 or 1"),
+        ((surv, interval_censored(durations, durations + 1)), "right censoring alone"),
+        ((surv, right_censored(durations, events, durations / 2)), "Entry is delayed"),
+        ((surv, durations, 0 * events), "No pair"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            EvalSurv(*arguments).concordance_td()
+
+
+def test_the_order_of_times_is_irrelevant_and_that_of_labels_is_not():
+    surv, y = study_of(50, 0)
+    scores = EvalSurv(surv, y, censor_surv="km")
+    assert scores.integrated_brier_score([3, 1, 2, 1]) == scores.integrated_brier_score([1, 2, 3])
+    with pytest.warns(UserWarning, match="different orders"):
+        EvalSurv(surv[[1, 0, *range(2, 50)]], pd.Series(y.lower), np.isfinite(y.upper))
