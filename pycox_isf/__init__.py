@@ -1,6 +1,6 @@
 """The Implicit Survival Function (ISF) for pycox and torchtuples."""
 
-from ._utils.pycox_patch import restore_simps as _restore_simps
+from ._utils.pycox_patch import patch_pycox as _patch_pycox
 from .data.folds import split_folds
 from .data.outcomes import competing_risks, interval_censored, right_censored, start_stop
 from .estimator.isf_estimator import ISFEstimator
@@ -37,4 +37,4 @@ __all__ = [
     "start_stop",
 ]
 
-_restore_simps()
+_patch_pycox()

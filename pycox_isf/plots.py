@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ._utils.types import Vector
+from ._utils.validation import same_order
 from .data.folds import rows_by_label
 from .data.nonparametric import kaplan_meier
 from .data.outcomes import Outcomes, OutcomesLike
 from .diagnostics import PredictiveCheck
-from .evaluation.curve_frames import check_curves
+from .evaluation.curve_frames import check_curves, subject_labels
 
 Tables: TypeAlias = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
 """One table, or several by their labels in the legend."""
@@ -70,6 +71,7 @@ def survival(
     Returns:
         The axes.
     """
+    same_order(subject_labels(surv), y, groups)
     durations, events = Outcomes.read(y).durations_and_events("This plot's Kaplan-Meier curve")
     check_curves(surv, len(events))
     ax = _axes(ax, "Time", "Survival (steps: Kaplan-Meier)")

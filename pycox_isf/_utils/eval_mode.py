@@ -1,11 +1,12 @@
 """Switch modules to evaluation for a while, and give each its own mode back."""
 
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from torch import nn
+
+from .forks import Lock
 
 
 @dataclass(slots=True)
@@ -14,7 +15,7 @@ class _Hold:
     holders: int = 0
 
 
-_lock = threading.Lock()
+_lock = Lock()
 _holds: dict[nn.Module, _Hold] = {}
 
 
@@ -22,14 +23,14 @@ _holds: dict[nn.Module, _Hold] = {}
 def evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
     """Counts its holders, so one thread's exit cannot turn dropout on under another."""
     held = list(modules)
-    with _lock:
+    with _lock.held():
         for module in held:
             _holds.setdefault(module, _Hold(module.training)).holders += 1
             module.training = False
     try:
         yield
     finally:
-        with _lock:
+        with _lock.held():
             for module in held:
                 _holds[module].holders -= 1
                 if not _holds[module].holders:

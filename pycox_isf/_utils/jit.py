@@ -1,6 +1,5 @@
 """How this package compiles and runs numba code."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,12 +8,14 @@ from typing import ParamSpec, TypeVar
 import numba
 import torch
 
+from .forks import Lock
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}  # Not all of it: NaN must reach the loss.
 
-_pool = threading.Lock()  # numba's fallback thread pool aborts when two callers share it.
+_pool = Lock()  # numba's fallback thread pool aborts when two callers share it.
 
 
 def jit(
@@ -37,7 +38,7 @@ def jit(
 def torchs_threads() -> Iterator[None]:
     """Run parallel numba code on no more threads than torch has."""
     wanted = torch.get_num_threads()
-    with _pool:
+    with _pool.held():
         available = numba.get_num_threads()
         numba.set_num_threads(min(wanted, available))
         try:

@@ -1,20 +1,21 @@
 """Reproducible runs of code that draws from the global generators."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
 
-_turn = threading.RLock()  # The generators are shared, so threads take turns.
+from .forks import Lock
+
+_turn = Lock()  # The generators are shared, so threads take turns.
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch and numpy, then give both their states back."""
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with _turn, torch.random.fork_rng(devices):
+    with _turn.held(), torch.random.fork_rng(devices):
         state = np.random.get_state()  # noqa: NPY002
         np.random.seed(seed)  # noqa: NPY002
         torch.default_generator.manual_seed(seed)

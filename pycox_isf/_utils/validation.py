@@ -2,8 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Sized
-from itertools import pairwise
+from collections.abc import Container, Iterable, Sized
+from itertools import combinations
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -66,15 +67,20 @@ def same_length(**columns: Sized | int) -> None:
         raise ValueError(f"Lengths differ: {found}. Give one value per row in each.")
 
 
-def same_order(*tables: object) -> None:
-    """Warn if pandas objects, which are read by position, hold the same labels in other orders."""
-    indexes = [getattr(table, "index", table) for table in tables]
-    for first, other in pairwise(index for index in indexes if isinstance(index, pd.Index)):
+def same_order(*values: object) -> None:
+    """Raise if pandas objects, which are read by position, hold the same labels in other orders."""
+    for first, other in combinations(_indexes(values), 2):
         if len(first) == len(other) and not first.equals(other) and first.isin(other).all():
-            warn(
+            raise ValueError(
                 "Rows are matched by position, but these inputs have the same index labels in "
                 "different orders. Align them with .loc, or pass arrays if positions are right."
             )
+
+
+def _indexes(value: object) -> list[pd.Index]:
+    if isinstance(value, tuple):
+        return [index for item in value for index in _indexes(item)]
+    return [value.index] if isinstance(value, pd.Series | pd.DataFrame) else []
 
 
 def refuse(bad: np.ndarray, problem: str, remedy: str, **shown: np.ndarray) -> None:
@@ -88,13 +94,13 @@ def refuse(bad: np.ndarray, problem: str, remedy: str, **shown: np.ndarray) -> N
 
 
 def count(value: object, name: str, least: int = 1) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def probability(value: float, name: str) -> float:
-    if not 0 < value < 1:
+    if not (isinstance(value, Real) and 0 < value < 1):
         raise ValueError(f"`{name}` must lie between 0 and 1, not {value}.")
     return value
 
@@ -108,6 +114,15 @@ def central_interval(level: float) -> tuple[float, float]:
 def choice(value: object, name: str, options: tuple[object, ...]) -> None:
     if value not in options:
         raise ValueError(f"`{name}` must be one of {options}, not {value!r}.")
+
+
+def check_known(names: Iterable[str], known: Container[str], what: str) -> None:
+    """Raise if a saved model holds something that would otherwise be dropped."""
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(
+            f"The saved {what} has {unknown}, which the installed packages do not know. "
+            "Upgrade pycox_isf and torch."
+        )
 
 
 def warn(message: str) -> None:

@@ -12,6 +12,7 @@ from ..data.frames import as_table
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import as_matrix
 from ..evaluation.bands import Draw
+from ..evaluation.curve_frames import as_labels
 from .baselines import Baseline, PowerLaw, Steps
 from .sampling import Data, convergence, leave_one_out, sample_posterior
 
@@ -42,6 +43,7 @@ class _ProportionalHazards:
         Returns:
             This model, with its draws in `posterior` and their checks in `convergence`.
         """
+        validation.same_order(X, y)
         data = self._prepare(as_table(X), Outcomes.read(y))
         samples, diverging = sample_posterior(
             self._baseline, data, self.draws, self.chains, self.seed
@@ -115,7 +117,11 @@ class _ProportionalHazards:
         """
         times = self._times(times)
         surv = sum(weight * surv for weight, surv in self.predict_surv_draws(X, times))
-        return pd.DataFrame(np.transpose(surv).clip(max=1), times, as_table(X).index)
+        return pd.DataFrame(
+            np.transpose(surv).clip(max=1),
+            times,
+            as_labels(as_table(X).index) if isinstance(X, pd.DataFrame) else None,
+        )
 
     def predict_surv_draws(self, X: Table, times: Vector | None = None) -> Iterator[Draw]:
         """The curves of evenly spaced posterior draws.

@@ -2,16 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
 from .._utils.types import Table
+from .._utils.validation import check_known
 from .frames import as_table
 from .level_columns import UNSEEN, LevelColumn
-from .number_columns import NumberColumn, as_floats, holds_numbers
+from .mistaken_columns import refuse_subject_column
+from .number_columns import NumberColumn, as_floats, holds_numbers, point_out_sentinels
+
+Column = TypeVar("Column", NumberColumn, LevelColumn)
 
 
 class ColumnsState(TypedDict):
@@ -31,7 +35,13 @@ class Columns:
     levels: dict[str, LevelColumn]
 
     @classmethod
-    def fit(cls, X: Table, weights: np.ndarray | None = None, robust: bool = True) -> "Columns":
+    def fit(
+        cls,
+        X: Table,
+        weights: np.ndarray | None = None,
+        subjects: np.ndarray | None = None,
+        robust: bool = True,
+    ) -> "Columns":
         """Learn each column's treatment; `robust` clips outliers softly."""
         table = as_table(X)
         if table.columns.has_duplicates:
@@ -40,17 +50,24 @@ class Columns:
         weights = np.ones(len(table)) if weights is None else weights
         columns = cls(list(table.columns), numbers={}, levels={})
         for name, column in table.items():
+            if subjects is not None:
+                refuse_subject_column(column, subjects)
             if holds_numbers(column):
-                if number := NumberColumn.learn(as_floats(column), weights, robust):
+                values = as_floats(column)
+                point_out_sentinels(name, values)
+                if number := NumberColumn.learn(values, weights, robust):
                     columns.numbers[name] = number
-            elif levels := LevelColumn.learn(column):
+            elif levels := LevelColumn.learn(column, subjects):
                 columns.levels[name] = levels
         return columns
 
     @classmethod
     def from_state(cls, state: ColumnsState) -> "Columns":
-        numbers = {name: NumberColumn(**fields) for name, fields in state["numbers"].items()}
-        levels = {name: LevelColumn(**fields) for name, fields in state["levels"].items()}
+        check_known(state, ColumnsState.__annotations__, "table")
+        numbers = {
+            name: _rebuild(NumberColumn, fields) for name, fields in state["numbers"].items()
+        }
+        levels = {name: _rebuild(LevelColumn, fields) for name, fields in state["levels"].items()}
         return cls(state["names"], numbers, levels)
 
     def to_state(self) -> ColumnsState:
@@ -69,29 +86,52 @@ class Columns:
         if levels and levels.codes(pd.Series([value])).item() == UNSEEN:
             raise ValueError(f"Column {name!r} has no level {value!r}; it has {levels.common}.")
 
-    def transform(self, X: Table, full_rank: bool = False) -> np.ndarray:
-        """The float32 matrix. `full_rank` leaves out each category's first level."""
+    def transform(self, X: Table) -> np.ndarray:
+        """The float32 matrix of a table that has been checked against training."""
+        return self.matrix(self.read(X))
+
+    def read(self, X: Table, checked: bool = True) -> np.ndarray:
+        """The columns in use: numbers as floats, then levels as their codes."""
         table = as_table(X, self.names)
+        cells = np.empty((len(table), len(self.numbers) + len(self.levels)), order="F")
+        for place, (name, number) in enumerate(self.numbers.items()):
+            cells[:, place] = values = as_floats(table[name])
+            if checked:
+                number.check(name, values)
+        for place, (name, levels) in enumerate(self.levels.items(), len(self.numbers)):
+            cells[:, place] = codes = levels.codes(table[name])
+            if checked:
+                levels.check(table[name], codes)
+        return cells
+
+    def matrix(self, cells: np.ndarray, full_rank: bool = False) -> np.ndarray:
+        """Rows from `read` as features. `full_rank` leaves out each category's first level."""
+        numbers, codes = np.split(cells.T, [len(self.numbers)])
         scaled: list[np.ndarray] = []
         flags: list[np.ndarray] = []
-        for name, number in self.numbers.items():
-            values = as_floats(table[name])
+        for number, values in zip(self.numbers.values(), numbers, strict=True):
             (flags if number.binary else scaled).append(number.scaled(values))
             if number.gaps:
                 flags.append(np.isnan(values))
-        for name, levels in self.levels.items():
-            indicators = levels.indicators(levels.codes(table[name])).T
+        for levels, own in zip(self.levels.values(), codes.astype(int), strict=True):
+            indicators = levels.indicators(own).T
             # Rare levels, being all zero, are a reference already.
             flags.extend(indicators[1:] if full_rank and not levels.rare else indicators)
-        features = [*scaled, *flags] or [np.zeros(len(table))]
+        features = [*scaled, *flags] or [np.zeros(len(cells))]
         return np.ascontiguousarray(np.array(features, np.float32).T)
 
 
+def _rebuild(kind: type[Column], fields: dict) -> Column:
+    check_known(fields, kind.__annotations__, "column")
+    return kind(**fields)
+
+
 def standardise(train: Table, test: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Both tables as other libraries' models need them: filled, of full rank and standardised."""
+    """Two parts of one table, filled, of full rank and standardised, for other libraries."""
     columns = Columns.fit(train, robust=False)
-    x_train = columns.transform(train, full_rank=True)
-    x_test = columns.transform(test, full_rank=True)
+    x_train, x_test = (
+        columns.matrix(columns.read(part, checked=False), full_rank=True) for part in (train, test)
+    )
     scaler = StandardScaler().fit(x_train)
 
     def scaled(x: np.ndarray) -> np.ndarray:

@@ -1,26 +1,43 @@
-"""Tables with named columns."""
+"""Tables with named columns, from any library that narwhals reads."""
 
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from .._utils.types import Inputs, Table
+
+Data = TypeVar("Data", bound=Inputs)
 
 Names: TypeAlias = list[str] | tuple["Names", ...] | None
 """A frame's columns; for several inputs, a tuple of those; None where there are no names."""
 
 
+def as_pandas(data: Data) -> Data | pd.DataFrame:
+    """Another library's frame as pandas'; anything else as it is."""
+    if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series | list):
+        return data
+    if isinstance(data, tuple):
+        return tuple(map(as_pandas, data))
+    frame: object = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    elif hasattr(data, "column_names") and frame is data:  # An Arrow batch, taken as a stream.
+        frame = nw.from_arrow(data, backend="pyarrow")
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame) else data
+
+
 def as_table(X: Table, names: list[str] | None = None) -> pd.DataFrame:
     """X as a frame with text labels, and with just the columns `names`, if these are given."""
-    if not isinstance(X, pd.DataFrame):
-        if hasattr(X, "to_pandas"):
-            X = X.to_pandas()
-        elif np.ndim(X) != 2 or hasattr(X, "toarray"):
-            raise ValueError("X must be a dense table, with a row per subject and named columns.")
-    table = pd.DataFrame(X).infer_objects()
+    data = as_pandas(X)
+    named = isinstance(data, pd.DataFrame)
+    if not named and (np.ndim(cast(Table, data)) != 2 or hasattr(data, "toarray")):
+        raise ValueError("X must be a dense table, with a row per subject and named columns.")
+    table = pd.DataFrame(data).infer_objects()
     table = table.set_axis(column_names(table), axis=1)
-    if names is None or isinstance(X, pd.DataFrame):
+    if names is None or named:
         return match_columns(table, names)
     if table.shape[1] != len(names):
         raise ValueError(f"X has {table.shape[1]} features, but training had {len(names)}.")
@@ -38,18 +55,31 @@ def column_names(data: Inputs) -> Names:
     return names[0] if len(names) == 1 else names
 
 
+def names_from_json(value: list | None) -> Names:
+    """JSON keeps no difference between a list of names and a tuple of inputs."""
+    if value is None or all(isinstance(item, str) for item in value):
+        return value
+    return tuple(map(names_from_json, value))
+
+
 def match_columns(data: Inputs, names: Names) -> Inputs:
-    """A frame's columns in the order of training; anything else is read by position."""
+    """Frames as pandas', with their columns in the order of training; arrays go by position."""
+    data = as_pandas(data)
     found = column_names(data)
     if names is None or found is None or found == names:
         return data
-    if isinstance(data, tuple):
-        each = names if isinstance(names, tuple) else [names]
-        return tuple(match_columns(item, own) for item, own in zip(data, each, strict=True))
-    if isinstance(names, tuple) or isinstance(found, tuple):
-        raise ValueError(f"The model was fitted with {len(names)} inputs. Pass them as a tuple.")
+    each = names if isinstance(names, tuple) else (names,)
+    inputs = data if isinstance(data, tuple) else (data,)
+    if len(inputs) != len(each):
+        raise ValueError(f"The model was fitted with {len(each)} inputs, not {len(inputs)}.")
+    if isinstance(names, tuple) or isinstance(data, tuple):
+        return tuple(match_columns(item, own) for item, own in zip(inputs, each, strict=True))
+    return _select(data, list(map(str, found)), names)
+
+
+def _select(frame: pd.DataFrame, found: list[str], names: list[str]) -> pd.DataFrame:
     if missing := [name for name in names if name not in found]:
         raise ValueError(f"The model was fitted with columns {missing}, which this frame lacks.")
     if repeated := [name for name in names if found.count(name) > 1]:
         raise ValueError(f"Columns {repeated} appear more than once. Give each its own name.")
-    return pd.DataFrame(data).iloc[:, [found.index(name) for name in names]]
+    return frame.iloc[:, [found.index(name) for name in names]]

@@ -1,19 +1,18 @@
 """How one column of text or categories becomes indicators."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import OneHotEncoder
 
-from .number_columns import holds_dates
+from .._utils.validation import warn
+from .mistaken_columns import refuse_mistaken_text
 
 MAX_LEVELS = 100
-FEW_LEVELS = 20  # Up to here, text is taken for a category whatever it looks like.
 GAP = ""
 UNSEEN = -1
-DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,3}[-/. ]\d{4})([ T].*)?")
+SEVERAL = 3  # Rows. Fewer may all be new, as one patient from a new site is.
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,11 @@ class LevelColumn:
     shares: list[float]
 
     @classmethod
-    def learn(cls, column: pd.Series) -> "LevelColumn | None":
+    def learn(cls, column: pd.Series, subjects: np.ndarray | None) -> "LevelColumn | None":
         """None where the column says nothing."""
         labels = as_labels(column)
-        _refuse_other_kinds(column, labels)
+        known = (labels != GAP).to_numpy()
+        refuse_mistaken_text(column, labels[known], None if subjects is None else subjects[known])
         encoder = OneHotEncoder(max_categories=MAX_LEVELS).fit(labels.to_frame())
         (levels,) = encoder.categories_
         (infrequent,) = encoder.infrequent_categories_
@@ -37,6 +37,24 @@ class LevelColumn:
         if len(common) < 2:
             return None
         return cls(common, rare, labels.value_counts(normalize=True)[common].tolist())
+
+    def check(self, column: pd.Series, codes: np.ndarray) -> None:
+        """Count levels that training never saw, and refuse a column in another coding."""
+        if not (codes == UNSEEN).any():
+            return
+        unseen = as_labels(column[codes == UNSEEN])
+        texts = unseen[unseen != GAP]
+        example = f"such as {texts.iloc[0]!r}" if len(texts) else "a gap"
+        finding = (
+            f"Column {column.name!r} has a level that training did not ({example}) in "
+            f"{len(unseen)} of {len(column)} rows."
+        )
+        if len(texts) >= SEVERAL and len(texts) > column.count() / 2:
+            raise ValueError(
+                f"{finding} Code it as in training, which had {self.common[:SEVERAL]}; or, if its "
+                "levels will always be new, fit without it."
+            )
+        warn(f"{finding} They count as the average level.")
 
     def indicators(self, codes: np.ndarray) -> np.ndarray:
         """One-hot rows: all zero for a rare level, and the average row for an unseen one."""
@@ -63,26 +81,6 @@ def as_labels(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in values]
     return pd.Series(np.array([*texts, GAP], dtype=object)[codes], dtype=object)
-
-
-def _refuse_other_kinds(column: pd.Series, labels: pd.Series) -> None:
-    """Raise if the text is really dates, numbers or IDs."""
-    counts = labels[labels != GAP].value_counts()
-    commonest = counts.index[:MAX_LEVELS]
-    if len(counts) and np.mean([bool(DATE.fullmatch(text)) for text in commonest]) > 0.8:
-        raise holds_dates(column)
-    if len(counts) <= FEW_LEVELS or isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    if pd.to_numeric(counts.index.str.replace(",", ""), errors="coerce").notna().mean() > 0.9:
-        raise ValueError(
-            f"Column {column.name!r} is text that looks like numbers. Convert it with "
-            "pd.to_numeric if it measures something, or with astype('category') if these are codes."
-        )
-    if len(counts) > counts.sum() / 2:
-        raise ValueError(
-            f"Column {column.name!r} has {len(counts)} different texts in {len(labels)} rows, like "
-            "an ID. Drop it or make it the index; or, if it is a feature, astype('category')."
-        )
 
 
 def _loosely(label: str) -> str | float:

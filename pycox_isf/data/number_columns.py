@@ -1,14 +1,21 @@
 """How one column of numbers is filled and scaled."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
+from .._utils.validation import warn
+from .mistaken_columns import holds_dates
+
 CLIP = 10.0  # Standard deviations.
 FENCE = 5  # Interquartile ranges beyond the quartiles, where a value stops widening the scale.
 NUMERIC = "boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"
+SENTINEL = re.compile(r"-?9+8?|-1|-?[78]{2,}")  # As 999 or -1 is written for "unknown".
+SLACK = 1e-4  # Of the range, for values that have been through float32.
+SEVERAL = 10  # Values that show how a column is coded.
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,8 @@ class NumberColumn:
     binary: bool
     gaps: bool
     clip: bool
+    least: float = -np.inf
+    most: float = np.inf
 
     @classmethod
     def learn(cls, values: np.ndarray, weights: np.ndarray, robust: bool) -> "NumberColumn | None":
@@ -45,11 +54,49 @@ class NumberColumn:
             scaler = StandardScaler().fit((tame[:, None] - median) / scale, sample_weight=weights)
             centre = median + scale * scaler.mean_.item()
             scale = scale * scaler.scale_.item()
-        return cls(float(median), float(centre), float(scale), binary, gaps, clip=robust)
+        least, most = distinct[[0, -1]].tolist()
+        return cls(float(median), float(centre), float(scale), binary, gaps, robust, least, most)
+
+    def check(self, name: str, values: np.ndarray) -> None:
+        """Point out values far from those of training, and refuse a column in another coding."""
+        width = self.most - self.least
+        if not 0 < width < np.inf:
+            return
+        values = values[~np.isnan(values)]
+        if self.binary:
+            strange = (values < self.least - SLACK * width) | (values > self.most + SLACK * width)
+            recoded = len(values) >= SEVERAL and strange.any() and len(np.unique(values)) == 2
+        else:
+            floor = self.least - width if self.least < 0 else max(self.least - width, 0)
+            strange = (values < floor) | (values > self.most + width)
+            recoded = strange.sum() > len(values) / 2 and len(np.unique(values[strange])) >= SEVERAL
+        if not strange.any():
+            return
+        example = values[strange.argmax()]
+        finding = (
+            f"Column {name!r} ran from {self.least:g} to {self.most:g} in training, but "
+            f"{strange.sum()} of {len(values)} values lie far outside, as {example:g} does."
+        )
+        if recoded:
+            raise ValueError(f"{finding} Give it in the units and coding of training.")
+        warn(f"{finding} If that stands for a missing value, replace it with NaN.")
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         z = (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
         return z / np.hypot(1, z / CLIP) if self.clip else z
+
+
+def point_out_sentinels(name: str, values: np.ndarray) -> None:
+    """Warn of a value such as -99 that stands alone, far from all the others."""
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < SEVERAL:
+        return
+    for value, others in (distinct[0], distinct[1:]), (distinct[-1], distinct[:-1]):
+        if SENTINEL.fullmatch(f"{value:.12g}") and np.abs(others - value).min() > np.ptp(others):
+            warn(
+                f"Column {name!r} is {value:g} in {(values == value).sum()} rows, far from its "
+                "other values. If that stands for a missing value, replace it with NaN."
+            )
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -57,13 +104,6 @@ def holds_numbers(column: pd.Series) -> bool:
     if kind.startswith(("date", "time", "period")):
         raise holds_dates(column)
     return kind in NUMERIC
-
-
-def holds_dates(column: pd.Series) -> TypeError:
-    return TypeError(
-        f"Column {column.name!r} holds dates or times. Replace it with a number, such as the age "
-        "at the start of follow-up, or drop it."
-    )
 
 
 def as_floats(column: pd.Series) -> np.ndarray:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from .._utils.types import Vector
 from .._utils.validation import non_negative, numbers, refuse, same_length, same_order, warn
+from .ties import tie_round_off
 
 MAX_CAUSES = 100
 BOUNDS = "entry", "lower", "upper"
@@ -41,7 +42,7 @@ class Outcomes:
             return _from_records(np.atleast_1d(np.asarray(y)))
         if events is not None:
             return _right_censored(y, events)
-        if isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]) == 1:
+        if isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]):
             durations, events = y
             return _right_censored(durations, events)
         raise _unknown_form()
@@ -178,6 +179,7 @@ def start_stop(
     >>> start_stop(["a", "a"], [0, 3], [3, 7], [0, 1]).upper
     array([inf,  7.])
     """
+    same_order(subjects, entry, exit, events)
     read = _competing_risks if competing else _right_censored
     y = read(exit, events, entry)
     ids, codes = read_subjects(subjects)
@@ -223,19 +225,41 @@ def read_weights(weights: Vector | None, rows: int) -> np.ndarray:
     return values
 
 
+def as_counts(weights: np.ndarray) -> np.ndarray:
+    """How many subjects each row is worth. Whole weights are counts, and others only relative."""
+    return weights if (weights == weights.round()).all() else weights / weights.mean()
+
+
 def is_record_array(y: object) -> bool:
     return isinstance(y, np.ndarray | np.void) and y.dtype.names is not None
 
 
 def _from_records(records: np.ndarray) -> Outcomes:
+    """Records may have been joined, edited or built by hand, so they are checked again."""
     names = records.dtype.names or ()
-    if names[:3] == BOUNDS:
-        known = [name for name in names if name in (*BOUNDS, "cause", "subject")]
-        return Outcomes(**{name: records[name] for name in known})
-    if len(names) == 2 and records.dtype[0].kind == "b":
+    if len(names) == 2:
         event, time = names
+        if records.dtype[event].kind != "b":
+            raise TypeError(
+                f"The first field, {event!r}, must be the event flag as booleans, and the second "
+                "the time. Use `right_censored(durations, events)`."
+            )
         return _right_censored(records[time], records[event])
-    raise _unknown_form()
+    if names[:3] != BOUNDS:
+        raise _unknown_form()
+    entry = non_negative(records["entry"], "entry")
+    y = _bounded(*_read_bounds(records["lower"], records["upper"]), entry, counting=False)
+    if "cause" in names:
+        cause = _cause_codes(records["cause"])
+        refuse(
+            (cause > 0) != y.happened,
+            "The cause and the bounds disagree",
+            "Build the outcomes again with `competing_risks`.",
+            cause=cause,
+            upper=y.upper,
+        )
+        y = replace(y, cause=cause)
+    return replace(y, subject=records["subject"]) if "subject" in names else y
 
 
 def _right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> Outcomes:
@@ -250,11 +274,15 @@ def _right_censored(durations: Vector, events: Vector, entry: Vector | None = No
         "and drop rows where it is missing. For several causes, use `competing_risks`.",
         events=flags,
     )
-    return _with_entry(times, np.where(flags == 1, times, np.inf), entry)
+    return _bounded(times, np.where(flags == 1, times, np.inf), entry)
 
 
 def _interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Outcomes:
     same_order(lower, upper, entry)
+    return _bounded(*_read_bounds(lower, upper), entry)
+
+
+def _read_bounds(lower: Vector, upper: Vector) -> tuple[np.ndarray, np.ndarray]:
     low = numbers(lower, "lower")
     high = numbers(upper, "upper")
     same_length(lower=low, upper=high)
@@ -267,34 +295,45 @@ def _interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Ou
     )
     low = non_negative(np.where(np.isnan(low) | np.isneginf(low), 0, low), "lower")
     high = np.where(np.isnan(high), np.inf, high)
-    refuse(
-        low > high,
-        "`lower` is above `upper`",
-        "Swap or correct the bounds; write an open bound as inf or leave it empty.",
-        lower=low,
-        upper=high,
-    )
-    return _with_entry(low, high, entry)
+    refuse(high < 0, "`upper` is negative", "Leave an open bound empty.", upper=high)
+    return low, high
 
 
 def _competing_risks(durations: Vector, causes: Vector, entry: Vector | None) -> Outcomes:
-    same_order(durations, causes)
+    same_order(durations, causes, entry)
+    codes = _cause_codes(causes)
+    same_length(durations=numbers(durations, "durations"), causes=codes)
+    y = _right_censored(durations, codes > 0, entry)
+    return replace(y, cause=codes * y.happened)
+
+
+def _cause_codes(causes: Vector) -> np.ndarray:
     codes = numbers(causes, "causes")
     refuse(
-        ~np.isin(codes, range(MAX_CAUSES + 1)),
+        ~((codes >= 0) & (codes <= MAX_CAUSES) & (codes == codes.round())),
         f"`causes` is not a whole number from 0 to {MAX_CAUSES}",
         "Code censoring as 0 and the causes as 1, 2, ..., and drop rows where it is missing.",
         causes=codes,
     )
-    y = _right_censored(durations, codes > 0, entry)
-    return replace(y, cause=np.where(y.happened, codes, 0).astype(np.int64))
+    return codes.astype(np.int64)
 
 
-def _with_entry(lower: np.ndarray, upper: np.ndarray, entry: Vector | None) -> Outcomes:
-    if entry is None:
-        return Outcomes(np.zeros_like(lower), lower, upper)
-    start = non_negative(entry, "entry")
+def _bounded(
+    lower: np.ndarray, upper: np.ndarray, entry: Vector | None, counting: bool = True
+) -> Outcomes:
+    """Tie round-off, and check the bounds' order. `counting` warns of rows that add nothing."""
+    start = np.zeros_like(lower) if entry is None else non_negative(entry, "entry")
     same_length(outcomes=lower, entry=start)
+    start, lower, upper = tie_round_off(start, lower, upper)
+    refuse(
+        lower > upper,
+        "`lower` is above `upper`",
+        "Swap or correct the bounds; write an open bound as inf or leave it empty.",
+        lower=lower,
+        upper=upper,
+    )
+    if not start.any():
+        return Outcomes(start, lower, upper)
     end = np.where(np.isinf(upper), lower, upper)
     refuse(
         end < start,
@@ -303,8 +342,8 @@ def _with_entry(lower: np.ndarray, upper: np.ndarray, entry: Vector | None) -> O
         entry=start,
         exit=end,
     )
-    idle = end == start
-    if idle.any():
+    idle = (end == start) & (start > 0)
+    if counting and idle.any():
         warn(
             f"{idle.sum()} rows have no time at risk, first row {idle.argmax()}: they leave as "
             "they enter. They keep their place but, as in R, add nothing to the likelihood."

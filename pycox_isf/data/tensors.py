@@ -11,7 +11,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchtuples import TupleTree, tuplefy
 
 from .._utils.types import Inputs
-from .._utils.validation import as_array, refuse
+from .._utils.validation import as_array, refuse, same_order
+from .frames import as_pandas
 
 NUMERIC_KINDS = "biuf"
 ITEMS_INSPECTED = 8  # Of a list, to tell its rows from several inputs.
@@ -34,7 +35,7 @@ def first_leaf(data: Inputs) -> Inputs:
 
 
 def row_count(data: Inputs) -> int:
-    return len(first_leaf(data))
+    return len(as_pandas(first_leaf(data)))
 
 
 def take(data: Inputs, rows: slice | np.ndarray | Tensor) -> Inputs:
@@ -60,6 +61,7 @@ def split(data: Inputs, size: int) -> Iterator[Inputs]:
 
 def as_tree(data: Inputs) -> TupleTree:
     """A tree of checked tensors of one length. Memory maps stay as they are, unread."""
+    same_order(data)
     tree = tuplefy(_checked(data))
     lengths = [len(leaf) for leaf in tree.flatten()]
     if len(set(lengths)) > 1:
@@ -80,6 +82,7 @@ def as_matrix(table: pd.DataFrame) -> np.ndarray:
 def as_tensor(data: Inputs) -> Tensor:
     if isinstance(data, Tensor):
         return data
+    data = as_pandas(data)
     if isinstance(data, pd.DataFrame | pd.Series):
         data = _table_values(data)
     array = as_array(data)
@@ -115,6 +118,7 @@ class TreeLoader(DataLoader):
     """Batches by plain indexing, which is several times quicker than a sampler."""
 
     batch_size: int
+    memories: list  # What its targets remembered as arrays.
 
     def __init__(self, tree: TupleTree, batch_size: int, shuffle: bool) -> None:
         super().__init__(_Rows(tree), batch_size, shuffle)
@@ -144,6 +148,7 @@ def _checked(data: Inputs) -> TupleTree | Tensor | np.memmap:
         return TupleTree(_checked(item) for item in data)
     if isinstance(data, np.memmap):
         return data
+    data = as_pandas(data)
     tensor = as_tensor(data)
     if tensor.ndim == 0:
         raise ValueError("Inputs need one row per subject. A tuple stands for several inputs.")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._utils import validation
 from .._utils.types import Inputs, Table, Vector
+from ..data.frames import as_pandas
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import cumulative_hazard, margin
 
@@ -111,6 +112,7 @@ def _contrast(
 
 
 def _with_column(X: Table, column: Hashable, value: object) -> Table:
+    X = as_pandas(X)
     if isinstance(X, pd.DataFrame):
         validation.choice(column, "column", tuple(X.columns))
         changed = X.copy()

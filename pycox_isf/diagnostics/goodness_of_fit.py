@@ -56,6 +56,7 @@ def predictive_check(
         `curves`, with the observed curve and the replicates' median and band; and `p_values`, each
         the share of replicates whose worst standardised gap is as large as the data's.
     """
+    validation.same_order(X, y, groups)
     durations, events = Outcomes.read(y).durations_and_events("predictive_check")
     labels = rows_by_label(groups, len(events))
     validation.same_length(X=row_count(X), y=events)
@@ -109,6 +110,7 @@ def compare_likelihood(
         The `estimate` of first's mean log-likelihood per subject minus second's, and its
         `standard_error`.
     """
+    validation.same_order(X, X_second, y)
     outcomes = Outcomes.read(y)
     validation.same_length(X=row_count(X), y=outcomes)
     outcomes.refuse_competing(

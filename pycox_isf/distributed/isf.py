@@ -8,19 +8,23 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torchtuples import TupleTree
+from torchtuples import TupleTree, tuplefy
 from torchtuples.callbacks import TrainingLogger
 
+from .._utils.eval_mode import evaluating
 from .._utils.types import Device, File, Inputs, Path, Vector
+from .._utils.validation import same_order
 from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.tensors import as_tree, row_count
+from ..hazard.memory import recall
+from ..hazard.target import Target
 from ..model.isf import ISF
 from ..model.labels import LabTransISF
+from ..model.starting import Loader, memories
 from ..model.supervision import Watcher
 from ..model.training import (
     BatchScores,
     Callbacks,
-    Loader,
     Metric,
     Metrics,
     Optimizer,
@@ -42,6 +46,7 @@ class PooledLabels(LabTransISF):
         *,
         weights: Vector | None = None,
     ) -> Self:
+        same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
         shards = ranks.distinct((y.to_records(), read_weights(weights, len(y))))
         pooled, pooled_weights = (np.concatenate(parts) for parts in zip(*shards, strict=True))
@@ -90,17 +95,14 @@ class DistributedISF(ISF):
         metrics: Metrics = None,
         val_dataloader: Loader | None = None,
     ) -> TrainingLogger:
-        if not ranks.agree(self.duration_index):
-            raise ValueError("The ranks have different grids. Use DistributedISF.label_transform.")
         named = name_callbacks(callbacks)
         for callback in named.values():
             if isinstance(callback, Watcher) and not ranks.is_writer():
                 callback.rm_file = False
         verbose = ranks.is_writer() and verbose
-        self._steps = Lockstep(dataloader)
         try:
             log = super().fit_dataloader(
-                self._steps, epochs, named, verbose, metrics, val_dataloader
+                dataloader, epochs, named, verbose, metrics, val_dataloader
             )
         finally:
             self._parallel = self._steps = None
@@ -144,16 +146,27 @@ class DistributedISF(ISF):
     ) -> Loader:
         tree = as_tree(data)
         if all_ranks_hold(tree):
-            return Divided(tree, batch_size, shuffle)
+            loader = Divided(tree, batch_size, shuffle)
+            loader.memories = list(recall(data))
+            return loader
         # In proportion, so that the shards end together.
         share = row_count(tree) / sum(ranks.gathered(row_count(tree)))
         size = max(1, round(batch_size * share))
-        return self.make_dataloader(tree, size, shuffle, num_workers, **kwargs)
+        return self.make_dataloader(data, size, shuffle, num_workers, **kwargs)
 
-    def _start(self, parts: TupleTree) -> None:
-        shards = ranks.distinct([part.cpu().numpy() for part in parts])
-        pooled = (torch.tensor(np.concatenate(part)) for part in zip(*shards, strict=True))
-        super()._start(TupleTree(pooled))
+    def _begin(self, dataloader: Loader, val_dataloader: Loader | None) -> Loader:
+        remembered = [memory.cuts.tolist() for memory in memories(dataloader)]
+        if not ranks.agree(remembered[:1] if self.duration_index is None else self.duration_index):
+            raise ValueError("The ranks have different grids. Use DistributedISF.label_transform.")
+        self._steps = Lockstep(super()._begin(dataloader, val_dataloader))
+        return self._steps
+
+    def _read_first(self, parts: TupleTree) -> Target | None:
+        own = super()._read_first(parts)
+        if own is None:
+            return None
+        shards = ranks.distinct([part.numpy() for part in own.parts])
+        return Target(*(torch.tensor(np.concatenate(part)) for part in zip(*shards, strict=True)))
 
     def _forward(
         self, input: TupleTree, window: Tensor | None, lone: bool
@@ -161,9 +174,19 @@ class DistributedISF(ISF):
         if self._steps is None or not torch.is_grad_enabled():
             return super()._forward(input, window, lone)
         if self._parallel is None:
-            self._parallel = DistributedDataParallel(self.net, broadcast_buffers=False)
+            self._parallel = DistributedDataParallel(
+                self.net, broadcast_buffers=False, find_unused_parameters=self._has_unused(input)
+            )
         with self._batch_norm_off(lone or not self._steps.share):
             return self._parallel(*input, window=window)
+
+    def _has_unused(self, input: TupleTree) -> bool:
+        """Whether some weight has no part in the output. DDP's own search costs at every step."""
+        with evaluating(self.net.modules()), torch.backends.cudnn.flags(enabled=False):
+            totals = [out.sum() for out in tuplefy(self.net(*input)).flatten() if out.requires_grad]
+            trained = [weights for weights in self.net.parameters() if weights.requires_grad]
+            gradients = torch.autograd.grad(totals, trained, allow_unused=True)
+        return any(ranks.gathered(any(gradient is None for gradient in gradients)))
 
     def _batch_scores(self, dataloader: Loader, eval_: bool) -> list[BatchScores]:
         if self._steps is None:

@@ -1,6 +1,6 @@
 """Loaders that keep the ranks in step."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from torchtuples import TupleTree, tuplefy
 
 from .._utils.types import Inputs
 from ..data.tensors import TreeLoader, row_count, take
-from ..model.training import Loader
+from ..model.starting import Loader, batches_in
 from . import ranks
 
 COMPARED_ROWS = 1000
@@ -35,8 +35,7 @@ class Lockstep:
     def __init__(self, loader: Loader) -> None:
         self.loader = loader
         self.share = 0.0  # This rank's, of the rows of the current step.
-        sized = isinstance(getattr(loader, "dataset", loader), Sized)
-        self.lengths = ranks.gathered(len(cast(Sized, loader)) if sized else None)
+        self.lengths = ranks.gathered(batches_in(loader))
 
     def __len__(self) -> int:
         if None in self.lengths:

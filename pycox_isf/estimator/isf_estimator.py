@@ -1,8 +1,8 @@
 """ISF with a scikit-learn face: a raw table in, and nothing to tune."""
 
-import copy
 import io
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Self, cast
 
 import numpy as np
@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from torchtuples import TupleTree
 
 from .._utils import validation
+from .._utils.class_only import class_only
 from .._utils.seeding import seeded
 from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.folds import fold_numbers
-from ..data.frames import as_table
+from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.tensors import split
 from ..evaluation.bands import cumulative_hazard, margin
@@ -28,6 +29,7 @@ from ..model import storage
 from ..model.inference import RunOptions
 from ..model.isf import ISF
 from ..model.labels import LabTransISF
+from ..net.baseline import marginal_baseline
 from ..net.ensemble import Ensemble
 from .members import Rows, Workshop
 from .table_predictions import TablePredictions
@@ -86,7 +88,9 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         """
         if validation.count(self.n_splits, "n_splits") > FIFTHS:
             raise ValueError(f"`n_splits` is at most {FIFTHS}: each holds out a fifth of the rows.")
-        validation.same_order(X, y[0] if isinstance(y, tuple) else None, sample_weight)
+        validation.count(self.max_epochs, "max_epochs")
+        validation.same_order(X, y, sample_weight)
+        X = as_pandas(X)
         table = as_table(X)
         outcomes = Outcomes.read(y)
         validation.same_length(X=table, y=outcomes)
@@ -98,22 +102,23 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         if not outcomes.happened.any():
             raise ValueError("There are no events to learn from. Check how `events` is coded.")
 
-        columns = Columns.fit(table, weights)
+        columns = Columns.fit(table, weights, outcomes.subject)
         labtrans = LabTransISF()
         target = labtrans.fit_transform(outcomes, weights=weights)
+        cuts = np.asarray(labtrans.cuts)
         rows = Rows(columns.transform(table), Target(*map(torch.from_numpy, target)))
         workshop = Workshop(
-            cuts=np.asarray(labtrans.cuts),
-            causes=labtrans.causes,
+            cuts=cuts,
+            baseline=marginal_baseline(target, cuts, labtrans.causes),
             continuous=columns.continuous,
             max_epochs=self.max_epochs,
             device=self.device,
         )
-        seed = self._seed()
+        seed = int(check_random_state(self.random_state).randint(2**31))
         with seeded(seed):
             fifth = fold_numbers(outcomes, FIFTHS, seed)
             ensemble = workshop.fit_ensemble(rows, fifth, self.n_splits, self.verbose)
-        return self._become(ensemble, columns, named=hasattr(X, "columns"))
+        return self._become(ensemble, columns, named=isinstance(X, pd.DataFrame))
 
     def predict(self, X: Table) -> np.ndarray:
         """A risk score, as scikit-survival's models give: see `predict_risk`.
@@ -136,6 +141,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         Returns:
             Harrell's concordance.
         """
+        validation.same_order(X, y)
         durations, events = Outcomes.read(y).durations_and_events("`score`")
         risk = self.predict(X)
         validation.same_length(X=risk, y=durations)
@@ -157,7 +163,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
             The low and the high curves, laid out as by `predict_surv_df`.
         """
         surv = self.predict_surv_df(X, times)
-        draws = self.predict_surv_draws(X, surv.index.to_numpy().clip(max=self._grid.end))
+        draws = self.predict_surv_draws(X, surv.index.to_numpy())
         logs = ((weight, np.log(cumulative_hazard(curves.T))) for weight, curves in draws)
         half = margin(logs, level)
         return surv ** np.exp(half), surv ** np.exp(-half)
@@ -187,7 +193,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         """
         storage.write(path, self._contents())
 
-    @classmethod
+    @class_only
     def load(cls, path: File) -> Self:
         """Open a file from `save`, running none of its bytes as code.
 
@@ -198,6 +204,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
             The saved estimator, on the CPU.
         """
         contents = storage.read(path, KIND)
+        validation.check_known(contents["settings"], cls._get_param_names(), "estimator")
         return cls(**contents["settings"])._restore(contents)
 
     def __getstate__(self) -> dict[str, object]:
@@ -220,11 +227,6 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _seed(self) -> int:
-        if self.random_state is None:  # Follows numpy's global state, without advancing it.
-            return int(copy.deepcopy(check_random_state(None)).randint(2**31))
-        return int(check_random_state(self.random_state).randint(2**31))
-
     def _contents(self) -> storage.Contents:
         seed = self.random_state
         contents = storage.pack(KIND, self.net)
@@ -244,6 +246,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         return self._become(ensemble, Columns.from_state(contents["columns"]), contents["named"])
 
     def _become(self, ensemble: Ensemble, columns: Columns, named: bool) -> Self:
+        import_module("sksurv")  # It gives scikit-learn's Pipeline its methods for curves.
         self.ensemble_ = ensemble.eval()
         self.columns_ = columns
         self.n_features_in_ = len(columns.names)
@@ -255,8 +258,8 @@ class ISFEstimator(TablePredictions, BaseEstimator):
 
     def _batches(self, input: Table, run: RunOptions) -> Iterator[TupleTree]:
         device = self.net.weights.device
-        table = as_table(input, self.columns_.names)
-        if not len(table):
+        cells = self.columns_.read(input)
+        if not len(cells):
             raise ValueError("The data has no rows.")
-        for part in split(table, validation.count(run.batch_size, "batch_size")):
-            yield TupleTree([torch.from_numpy(self.columns_.transform(part)).to(device)])
+        for part in split(cells, validation.count(run.batch_size, "batch_size")):
+            yield TupleTree([torch.from_numpy(self.columns_.matrix(np.asarray(part))).to(device)])

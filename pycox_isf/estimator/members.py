@@ -13,9 +13,8 @@ from .._utils.types import Device
 from ..hazard.likelihood import log_likelihood
 from ..hazard.target import Target
 from ..model.callbacks import AverageWeights, KeepBest
-from ..model.inference import BATCH_SIZE
 from ..model.isf import ISF
-from ..net.baseline import marginal_baseline
+from ..model.training import SCORED_VALUES
 from ..net.encoders import TabularEncoder
 from ..net.ensemble import Ensemble
 from ..net.heads import TimeCode
@@ -61,7 +60,7 @@ class Workshop:
     """What all members of one fit have in common."""
 
     cuts: np.ndarray
-    causes: int
+    baseline: Tensor  # [causes, nodes].
     continuous: int  # The leading columns that are scaled numbers.
     max_epochs: int
     device: Device
@@ -123,10 +122,9 @@ class Workshop:
             continuous = int((kept < continuous).sum())
         elif recipe.view == "whitened" and columns <= MAX_WHITENED:
             front = [views.whitening(train.x)]
-        baseline = marginal_baseline(train.target.parts, self.cuts, self.causes)
         if not recipe.hidden:
             lr = LINEAR_SPEED * recipe.lr * min(1, (FEW_COLUMNS / columns) ** 0.5)
-            return _linear_net(front, columns, baseline), lr
+            return _linear_net(front, columns, self.baseline), lr
 
         embedded = min(continuous, MAX_EMBEDDINGS) if recipe.spreads else 0
         encoder = TabularEncoder(
@@ -143,8 +141,8 @@ class Workshop:
             WIDTH,
             time_code=TimeCode(recipe.span),
             gain=MLP_GAIN,
-            baseline=baseline,
-            causes=self.causes,
+            baseline=self.baseline,
+            causes=len(self.baseline),
         )
         return net, recipe.lr
 
@@ -178,8 +176,9 @@ def _steps_per_epoch(rows: int) -> int:
 
 def _log_likelihoods(member: ISF, rows: Rows) -> Tensor:
     terms = []
-    for start in range(0, len(rows), BATCH_SIZE):
-        part = rows[start : start + BATCH_SIZE]
+    size = max(1, SCORED_VALUES // member.net.logits_per_row)
+    for start in range(0, len(rows), size):
+        part = rows[start : start + size]
         logits = member.predict(part.x, numpy=False, to_cpu=True)
         terms.append(log_likelihood(logits, part.target))
     return torch.cat(terms)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.types import Table, Values, Vector
+from ..evaluation.curve_frames import as_labels
 from ..model.inference import BATCH_SIZE, RunOptions
 from ..model.predictions import Predictions
 
@@ -56,7 +57,7 @@ class TablePredictions(Predictions):
         """
         run = RunOptions(batch_size=batch_size, numpy=True)
         surv = self._survival_frame(self._survival(X, times, given, run), times)
-        return surv.set_axis(X.index, axis=1) if isinstance(X, pd.DataFrame) else surv
+        return surv.set_axis(as_labels(X.index), axis=1) if isinstance(X, pd.DataFrame) else surv
 
     def predict_hazard(
         self,
@@ -175,7 +176,7 @@ class TablePredictions(Predictions):
             A step function for each subject, or an array [subjects, times].
         """
         values = np.asarray(self.predict_surv(X))
-        return values if return_array else self._step_functions(values)
+        return values if return_array else self._step_functions(X, values, is_survival=True)
 
     def predict_cumulative_hazard_function(
         self, X: Table, return_array: bool = False
@@ -190,10 +191,12 @@ class TablePredictions(Predictions):
             A step function for each subject, or an array [subjects, times].
         """
         values = np.asarray(self.predict_cumulative_hazard(X))
-        return values if return_array else self._step_functions(values)
+        return values if return_array else self._step_functions(X, values, is_survival=False)
 
-    def _step_functions(self, values: np.ndarray) -> np.ndarray:
-        from sksurv.functions import StepFunction
+    def _step_functions(self, X: Table, values: np.ndarray, is_survival: bool) -> np.ndarray:
+        from .step_functions import StepsWithTail  # Importing scikit-survival takes time.
 
-        times = self.prediction_times
-        return np.array([StepFunction(times, row, domain=(0, np.inf)) for row in values])
+        grid = self._grid
+        hazards = np.ravel(self.predict_hazard(X, grid.time(np.array([grid.cells + 1]))))
+        rows = zip(values, hazards, strict=True)
+        return np.array([StepsWithTail(grid, row, hazard, is_survival) for row, hazard in rows])

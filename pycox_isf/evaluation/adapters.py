@@ -1,6 +1,7 @@
 """Read any library's fitted model through one interface."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -80,7 +81,9 @@ class _Single:
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         if self.sample is None:
             return _inverted(self, X, n, end, rng)
-        drawn = self.sample(X, n, seed=rng)
+        with warnings.catch_warnings():  # Only those up to `end` are used.
+            warnings.filterwarnings("ignore", ".* drawn times lie well beyond follow-up")
+            drawn = self.sample(X, n, seed=rng)
         return np.asarray(drawn[0] if isinstance(drawn, tuple) else drawn)
 
     def check_level(self, column: Hashable, value: object) -> None:
@@ -122,7 +125,10 @@ def _from_step_functions(
     predict: Callable[[Inputs], np.ndarray], X: Inputs, times: np.ndarray
 ) -> np.ndarray:
     steps = predict(X)
-    surv = pd.DataFrame(np.column_stack([step(step.x) for step in steps]), steps[0].x)
+    own = steps[0].x
+    _, last = steps[0].domain
+    own = np.union1d(own, times[(times > own[-1]) & (times <= last)])  # Ours go on into a tail.
+    surv = pd.DataFrame(np.column_stack([step(own) for step in steps]), own)
     return interpolate(surv, times[:, None]).T
 
 

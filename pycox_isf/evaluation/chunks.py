@@ -9,6 +9,7 @@ from pycox.evaluation import ipcw
 
 from .._utils import validation
 from .._utils.types import Inputs, Vector
+from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import row_count, take
 from .concordance import Concordance
@@ -36,6 +37,8 @@ def score_in_chunks(
     Returns:
         `concordance_td`, `integrated_brier_score` and `integrated_nbll`.
     """
+    validation.same_order(input, y)
+    input = as_pandas(input)
     outcomes = Outcomes.read(y)
     durations, events = outcomes.durations_and_events("score_in_chunks")
     validation.same_length(input=row_count(input), y=durations)
@@ -58,7 +61,7 @@ def score_in_chunks(
     for block, surv in curves():
         own[block] = surv[rows[block], np.arange(surv.shape[1])]
         sums += [whole._sums(metric, times, surv, block) for metric in metrics]
-    pairs = Concordance(durations, events, rows, own)
+    pairs = Concordance(whole.durations, events, rows, own)
     for block, surv in curves():
         pairs.add(surv, block)
     brier, bll = (time_average(pd.Series(total / weight, times)) for total, weight in sums)

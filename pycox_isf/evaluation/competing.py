@@ -10,6 +10,7 @@ from .._utils import validation
 from .._utils.types import Values, Vector
 from ..data.nonparametric import kaplan_meier
 from ..data.outcomes import Outcomes, OutcomesLike
+from ..data.ties import snap
 from .survival import EvalSurv, time_average
 
 
@@ -25,10 +26,11 @@ class EvalCompeting:
     def __init__(self, cif: Values, times: Vector, y: OutcomesLike) -> None:
         outcomes = Outcomes.read(y)
         any_cause = replace(outcomes, cause=None)
-        self.durations, self.events = any_cause.durations_and_events("EvalCompeting")
+        durations, self.events = any_cause.durations_and_events("EvalCompeting")
         self.causes = outcomes.events
         self.cif = np.asarray(cif)
         self.times = validation.numbers(times, "times")
+        self.durations = snap(durations, np.sort(self.times))
         needed = int(self.causes.max()), len(self.times), len(outcomes)
         if self.cif.shape[1:] != needed[1:] or len(self.cif) < self.causes.max():
             raise ValueError(
@@ -64,7 +66,8 @@ class EvalCompeting:
         followed = partial(kaplan_meier, self.durations, 1 - self.events)
         until_own_end = followed(np.nextafter(self.durations, -1))
         scores = []
-        for time, chance in zip(times, followed(times), strict=True):
+        recorded = alone._as_recorded(times)
+        for time, chance in zip(recorded, followed(recorded), strict=True):
             ended = self.durations <= time
             weights = np.where(ended, self.events / until_own_end, 1 / (chance or 1))
             errors = 1 - alone._survival_at(time) - ended * alone.events

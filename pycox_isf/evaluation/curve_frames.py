@@ -8,6 +8,18 @@ from .._utils.validation import refuse
 SLACK = 1e-4  # How far rounding may take a probability outside [0, 1].
 
 
+def as_labels(index: pd.Index) -> pd.Index:
+    """Subjects' labels for a frame's columns, where a RangeIndex would mean mere positions."""
+    return pd.Index(index.to_numpy(), name=index.name) if type(index) is pd.RangeIndex else index
+
+
+def subject_labels(surv: object) -> pd.Series | None:
+    """Something for `same_order` to compare, if the columns are labels."""
+    if isinstance(surv, pd.DataFrame) and not isinstance(surv.columns, pd.RangeIndex):
+        return pd.Series(0, surv.columns)
+    return None
+
+
 def check_curves(surv: object, subjects: int) -> None:
     if not isinstance(surv, pd.DataFrame):
         raise TypeError("Curves must be a DataFrame indexed by time, as from `predict_surv_df`.")

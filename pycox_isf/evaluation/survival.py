@@ -1,6 +1,7 @@
 """Scores for any model's survival curves."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,9 +15,10 @@ from .._utils import validation
 from .._utils.jit import torchs_threads
 from .._utils.types import Seed, Vector
 from ..data.outcomes import Outcomes, OutcomesLike
+from ..data.ties import snap
 from . import calibration
 from .concordance import Concordance
-from .curve_frames import check_curves, interpolate, is_shared, shared_curve
+from .curve_frames import check_curves, interpolate, is_shared, shared_curve, subject_labels
 
 BLOCK_VALUES = 2**21
 
@@ -57,13 +59,14 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         censor_durations: Vector | None = None,
         steps: str = "post",
     ) -> None:
-        labels = getattr(surv, "columns", None)
-        if not isinstance(labels, pd.RangeIndex):  # pycox's columns are mere positions.
-            validation.same_order(labels, durations)
+        labels = subject_labels(surv), subject_labels(censor_surv)
+        validation.same_order(labels, durations, events, censor_durations)
         durations, events = Outcomes.read(durations, events).durations_and_events("EvalSurv")
         check_curves(surv, len(durations))
+        durations = snap(durations, surv.index.to_numpy(float))
         if censor_durations is not None:
-            censor_durations = validation.numbers(censor_durations, "censor_durations")
+            limits = validation.numbers(censor_durations, "censor_durations")
+            censor_durations = snap(limits, np.unique(durations))
         super().__init__(surv, durations, events, censor_surv, censor_durations, steps)
 
     @property
@@ -172,11 +175,12 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         """
         from sksurv.metrics import cumulative_dynamic_auc
 
-        times = np.unique(validation.numbers(time_grid, "time_grid"))
+        asked = np.unique(validation.numbers(time_grid, "time_grid"))
+        times = self._as_recorded(asked)
         y = self._followed_to(times[-1])
         risk = -self.surv_at_times(times).to_numpy().T
         by_time, _ = cumulative_dynamic_auc(y, y, risk, times)
-        return pd.Series(by_time, times, name="auc")
+        return pd.Series(by_time, asked, name="auc")
 
     def concordance_uno(self, horizon: float) -> float:
         """Uno's concordance, by scikit-survival.
@@ -189,6 +193,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         """
         from sksurv.metrics import concordance_index_ipcw
 
+        horizon = self._as_recorded(horizon).item()
         y = self._followed_to(horizon)
         concordance, *_ = concordance_index_ipcw(y, y, -self._survival_at(horizon), horizon)
         return float(concordance)
@@ -216,6 +221,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             A row per group: `subjects`, `predicted`, `observed`, and its 95% limits `low` and
             `high`. The last three are NaN past follow-up.
         """
+        horizon = self._as_recorded(horizon).item()
         risk = 1 - self._survival_at(horizon)
         groups = validation.count(groups, "groups")
         return calibration.calibration_table(risk, self.durations, self.events, horizon, groups)
@@ -254,6 +260,14 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         draws = [value(rng.integers(size, size=size)) for _ in range(validation.count(n, "n"))]
         low, high = np.quantile(draws, limits)
         return Interval(float(value(np.arange(size))), float(low), float(high))
+
+    def _as_recorded(self, times: Vector) -> np.ndarray:
+        """Times that miss a duration only by round-off, as that duration."""
+        return snap(validation.numbers(times, "times"), self._distinct_durations)
+
+    @cached_property
+    def _distinct_durations(self) -> np.ndarray:
+        return np.unique(self.durations)
 
     def _has_subjects_of(self, other: "EvalSurv") -> bool:
         return np.array_equal([self.durations, self.events], [other.durations, other.events])
@@ -294,7 +308,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             raise ValueError("This score needs a censoring estimate. Pass censor_surv='km'.")
         with torchs_threads():
             terms = metric(
-                time_grid=times,
+                time_grid=self._as_recorded(times),
                 durations=self.durations[block],
                 events=self.events[block],
                 surv=surv,

@@ -5,15 +5,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .grid import Grid, piece_edges, piece_of
-from .likelihood import at_least_float32, log_likelihood, piece_incidence
+from .grid import Grid
+from .likelihood import at_least_float32, log_likelihood_of_rates, piece_incidence
+from .nodes import piece_edges
 from .target import Target
 
-SMALLEST = 1e-300  # Stands in for a divisor of 0.
+SMALLEST = 1e-300  # Stands in for 0 where that would divide, or multiply infinity.
 
 
 class Curves:
     """The piecewise linear cumulative hazard that `logits` [n, causes, nodes] define on `grid`.
+
+    Each node has a piece, and one more piece runs on from the last cut for ever: the tail, where
+    each cause keeps its mean hazard over the grid's last stretch.
 
     `sub` says how many of the grid's cells make one of the net's. Times are vectors, shared by all
     subjects, or columns [n, 1]. `given` is a time survived so far. Results are float64, with a row
@@ -21,20 +25,21 @@ class Curves:
     """
 
     def __init__(self, logits: Tensor, grid: Grid, sub: int = 1) -> None:
-        self.logits = logits
         self.grid = grid
-        self.sub = sub
-        self.by_cause = (F.softplus(at_least_float32(logits)) / sub).double()
+        rates = F.softplus(at_least_float32(logits))
+        rates = (rates if sub == 1 else rates / sub).double()
+        self.starts = piece_edges(logits.shape[-1], rates)
+        tail = rates @ self.starts.clamp(min=grid.last_stretch).diff()
+        self.by_cause = torch.cat([rates, tail.clamp(min=SMALLEST)[..., None]], -1)
         self.rates = self.by_cause[:, 0] if logits.shape[1] == 1 else self.by_cause.sum(1)
-        self.edges = piece_edges(logits.shape[-1], self.rates)
-        self.at_edges = F.pad((self.rates * self.edges.diff()).cumsum(1), (1, 0))
+        self.at_starts = F.pad((self.rates[:, :-1] * self.starts.diff()).cumsum(1), (1, 0))
 
     def __len__(self) -> int:
         return len(self.rates)
 
     def cumulative_hazard(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
-        piece, fraction = self._locate(times)
-        total = torch.lerp(_pick(self.at_edges, piece), _pick(self.at_edges, piece + 1), fraction)
+        piece, into = self._locate(times)
+        total = torch.addcmul(_pick(self.at_starts, piece), _pick(self.rates, piece), into)
         return total if given is None else (total - self.cumulative_hazard(given)).clamp(min=0)
 
     def survival(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
@@ -42,30 +47,28 @@ class Curves:
 
     def incidence(self, times: np.ndarray, given: np.ndarray | None = None) -> Tensor:
         """The probability [n, causes, times] of each cause by each time."""
-        reached = self.at_edges
+        reached = self.at_starts
         if given is not None:
             reached = (reached - self.cumulative_hazard(given)).clamp(min=0)
         steps = reached.diff()[:, None]
         shares = self._shares()
-        at_edges = F.pad(piece_incidence(shares * steps, steps).cumsum(-1), (1, 0))
+        at_starts = F.pad(piece_incidence(shares[..., :-1] * steps, steps).cumsum(-1), (1, 0))
         piece, _ = self._locate(times)
         drop = torch.exp(-_pick(reached, piece)) - self.survival(times, given)
-        return _pick(at_edges, piece) + _pick(shares, piece) * drop[:, None].clamp(min=0)
+        return _pick(at_starts, piece) + _pick(shares, piece) * drop[:, None].clamp(min=0)
 
     def cause_at(self, times: np.ndarray, draws: np.ndarray) -> Tensor:
-        """The causes that uniform `draws` pick for events at `times` [n, m]; 0 at inf."""
+        """The causes that uniform `draws` pick for events at `times` [n, m]."""
         piece, _ = self._locate(times)
         bars = _pick(self._shares().cumsum(1)[:, :-1], piece[:, None])
-        passed = (bars < self._tensor(draws)[:, None]).sum(1)
-        return (1 + passed) * self._tensor(times < np.inf)
+        return 1 + (bars < self._tensor(draws)[:, None]).sum(1)
 
     def hazard(self, times: np.ndarray, cause: int | None = None) -> Tensor:
-        """Per unit of the user's time, and 0 outside the grid."""
-        inside = ~(self.grid.before(times) | self.grid.beyond(times))
-        widths = self.grid.widths[self.grid.cell(self.grid.snap(times))]
+        """Per unit of the user's time, and 0 before the grid."""
+        per_time = ~self.grid.before(times) / self.grid.pace(self.grid.position(times))
         rates = self.rates if cause is None else self.by_cause[:, cause - 1]
         piece, _ = self._locate(times)
-        return _pick(rates, piece) * self._tensor(inside / widths)
+        return _pick(rates, piece) * self._tensor(per_time)
 
     def density(self, times: np.ndarray) -> Tensor:
         return self.hazard(times) * self.survival(times)
@@ -76,20 +79,17 @@ class Curves:
         return torch.exp(-total) * F.pad(-torch.expm1(-total.diff()), (0, 1), value=1)
 
     def invert(self, levels: np.ndarray, given: np.ndarray | None = None) -> Tensor:
-        """The time by which the hazard adds up to `levels`, or inf if it never does."""
+        """The time by which the hazard adds up to `levels`."""
         start = np.zeros(1) if given is None else given
         goal = self._tensor(levels) + self.cumulative_hazard(start)
-        piece = torch.searchsorted(self.at_edges, goal).clamp(1, self.rates.shape[1]) - 1
-        rest = (goal - self.at_edges.gather(1, piece)) / self.rates.gather(1, piece)
-        positions = self.edges[piece] + rest.nan_to_num(0.0)
-        times = np.maximum(self.grid.time(positions.cpu().numpy()), start)
-        return self._tensor(times).where(goal <= self.at_edges[:, -1:], torch.inf)
+        piece = (torch.searchsorted(self.at_starts, goal) - 1).clamp(min=0)
+        rest = (goal - self.at_starts.gather(1, piece)) / self.rates.gather(1, piece)
+        positions = self.starts[piece] + rest.nan_to_num(0.0)
+        return self._tensor(np.maximum(self.grid.time(positions.cpu().numpy()), start))
 
     def restricted_mean(self, horizon: float, given: np.ndarray | None = None) -> Tensor:
         """The exact area under `survival` from 0 to `horizon`."""
-        # The hazard per unit of time changes at the edges of pieces and at cuts.
-        knots = np.r_[0, self.grid.time(self.edges.cpu().numpy()), self.grid.cuts, horizon]
-        knots = np.unique(knots.clip(0, horizon))
+        knots = np.unique(np.r_[0, self.grid.knot_times, horizon].clip(0, horizon))
         total = self.cumulative_hazard(knots, given)
         times = self._tensor(knots)
         if given is not None:
@@ -100,11 +100,11 @@ class Curves:
 
     def log_likelihood(self, target: Target) -> Tensor:
         """Each row's log-likelihood; an exact time counts by its density per unit of time."""
+        log_paces = self._tensor(np.log(self.grid.pace(target.upper.numpy())))
         target = target.to(self.rates.device)
         exact = (target.events > 0) & (target.lower == target.upper)
-        cell = (target.upper.ceil().long() - 1).clamp(min=0)
-        log_widths = self._tensor(self.grid.widths)[cell].log()
-        return log_likelihood(self.logits.double(), target) - exact * log_widths
+        edges = F.pad(self.starts, (0, 1), value=torch.inf)
+        return log_likelihood_of_rates(self.by_cause, edges, target) - exact * log_paces
 
     def _shares(self) -> Tensor:
         return self.by_cause / self.rates[:, None].clamp(min=SMALLEST)
@@ -113,9 +113,10 @@ class Curves:
         return torch.tensor(array, dtype=torch.float64, device=self.rates.device)
 
     def _locate(self, times: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Each time's piece, and how many positions into it the time lies."""
         positions = self._tensor(self.grid.position(times))
-        piece = piece_of(positions, self.edges)
-        return piece, (positions - self.edges[piece]) / self.edges.diff()[piece]
+        piece = torch.searchsorted(self.starts[1:], positions.contiguous())
+        return piece, positions - self.starts[piece]
 
 
 def _pick(values: Tensor, columns: Tensor) -> Tensor:

@@ -5,10 +5,15 @@ from scipy.interpolate import PchipInterpolator
 
 from ..data.nonparametric import kaplan_meier
 from ..data.outcomes import Outcomes
+from ..data.ties import tie_round_off
 from .grid import FLOAT32_STEP, MAX_SNAP, check_size
+from .recording import NEARLY_HALF, Recording
 
 DEFAULT_CELLS = 64
 EVEN_SHARE = 0.2  # Of the default cells; these keep stretches with few events resolved.
+MAX_QUANTILES = 16
+REACH = 0.7713  # Of the resolution; no simple fraction, for the reason that NEARLY_HALF gives.
+SPREAD = np.arange(1, 16, 2) / 16  # The points of an interval over which its event is spread.
 
 
 def epsilon_cuts(epsilon: float, origin: float, end: float) -> np.ndarray:
@@ -35,46 +40,50 @@ def kaplan_meier_cuts(
     return _between(inner, origin, end)
 
 
-def automatic_cuts(
-    y: Outcomes, weights: np.ndarray, origin: float, end: float, cells: int = DEFAULT_CELLS
-) -> np.ndarray:
-    """Cells with about equal numbers of events, whose widths change smoothly.
+def automatic_cuts(y: Outcomes, counts: np.ndarray, recording: Recording, end: float) -> np.ndarray:
+    """Cells with about equal numbers of events, which divide no tied time's span.
 
-    Raw quantiles would pass their sampling noise on to the hazard, which is a rate per cell
-    divided by the cell's width.
+    A tied time that holds a cell's worth of events has a cell to itself.
     """
-    happened = y.happened
-    lower = y.lower[happened, None]
-    width = y.upper[happened, None] - lower
-    # An event that lies somewhere in an interval is spread over it.
-    spread = np.arange(1, 16, 2) / 16 if width.any() else np.zeros(1)
-    times, group = np.unique((lower + width * spread).ravel(), return_inverse=True)
-    knots = np.array([origin, end])
-    shares = np.array([0.0, 1.0])
-    if len(times):
-        below = np.bincount(group, weights[happened].repeat(len(spread))).cumsum()
-        below /= below[-1]
-        steps = min(16, int(np.sqrt(len(times))) + 1)
-        levels = np.sin(np.linspace(0, np.pi / 2, steps + 1)) ** 2  # Denser in both tails.
-        knots = _between(times[np.searchsorted(below, levels - 1e-9)], origin, end)
-        shares = np.r_[0, np.interp(knots[1:-1], times, below), 1]
+    origin = recording.origin
+    knots, shares = _event_quantiles(y[y.happened], counts[y.happened], origin, end)
     shares = (1 - EVEN_SHARE) * shares + EVEN_SHARE * (knots - origin) / (end - origin)
-    inner = PchipInterpolator(shares, knots)(np.arange(1, cells) / cells)
+    smooth = PchipInterpolator(shares, knots)(np.arange(1, DEFAULT_CELLS) / DEFAULT_CELLS)
     if y.exact.any():
-        inner = _onto_recorded(inner, np.unique(np.r_[origin, y.typical_times]))
+        smooth = _onto_recorded(smooth, np.unique(np.r_[origin, y.typical_times]))
+    heavy = recording.shares >= 1 / DEFAULT_CELLS
+    inner = np.r_[recording.nearest(smooth), recording.starts[heavy], recording.ends[heavy]]
     return _between(inner, origin, end)
 
 
+def _event_quantiles(
+    events: Outcomes, counts: np.ndarray, origin: float, end: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A few times, and the share of events by each; more would pass on their sampling noise."""
+    if not len(events):
+        return np.array([origin, end]), np.array([0.0, 1.0])
+    width = events.upper - events.lower
+    spread = SPREAD if width.any() else np.zeros(1)
+    points = events.lower[:, None] + width[:, None] * spread
+    times, group = np.unique(points.ravel(), return_inverse=True)
+    below = np.bincount(group, counts.repeat(len(spread))).cumsum()
+    below /= below[-1]
+    steps = min(MAX_QUANTILES, int(np.sqrt(len(times))) + 1)
+    levels = np.sin(np.linspace(0, np.pi / 2, steps + 1)) ** 2  # Denser in both tails.
+    knots = _between(times[np.searchsorted(below, levels - 1e-9)], origin, end)
+    return knots, np.r_[0, np.interp(knots[1:-1], times, below), 1]
+
+
 def _onto_recorded(cuts: np.ndarray, recorded: np.ndarray) -> np.ndarray:
-    """Move cuts onto close recorded times, so that whole months, say, end their own cells."""
+    """Move cuts onto close recorded times, so that whole months end cells even where few tie."""
     if len(recorded) < 2:
         return cuts
     gaps = np.diff(recorded)
-    # Uneven thresholds: on an exact half, rounding would pick a side by the unit of time.
-    nearest = recorded[np.searchsorted(recorded[:-1] + 0.4987 * gaps, cuts)]
+    nearest = recorded[np.searchsorted(recorded[:-1] + NEARLY_HALF * gaps, cuts)]
     resolution = np.quantile(gaps, 0.1)  # Next to nothing where time is continuous.
-    return np.where(np.abs(nearest - cuts) < 0.7713 * resolution, nearest, cuts)
+    return np.where(np.abs(nearest - cuts) < REACH * resolution, nearest, cuts)
 
 
 def _between(inner: np.ndarray, origin: float, end: float) -> np.ndarray:
-    return np.unique(np.r_[origin, inner[(inner > origin) & (inner < end)], end])
+    (cuts,) = tie_round_off(np.r_[origin, inner[(inner > origin) & (inner < end)], end])
+    return np.r_[origin, np.unique(cuts)[1:-1], end]

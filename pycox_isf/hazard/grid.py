@@ -1,29 +1,38 @@
-"""The time grid: the one owner of cells, their closure and snapping.
+"""The time grid: the one owner of cells, the clock, the tail and snapping.
 
-Cell k is (cuts[k], cuts[k + 1]]; the first also holds its left end, and (cuts[-1], inf) is the
-open tail. A *position* counts cells, with their fractions, and is the net's clock. Simpson's
-2K + 1 *nodes* lie at every half position, and each holds the hazard on its own *piece*.
+Cell k is (cuts[k], cuts[k + 1]], and the first also holds its left end. A *position* counts cells,
+with their fractions, and is the net's clock. The *pace* is the time that one position takes.
+Positions go on past the last cut, into the *tail*.
 """
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from .._utils.types import Vector
+from .._utils.types import Values, Vector
 from .._utils.validation import numbers
+from .nodes import across_cuts, refine_nodes, with_middles
 
 MAX_CELLS = 50_000
 MAX_REFINED_CELLS = 500_000
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
 MAX_SNAP = 0.01  # Of a cell's width.
 DENSE_STEPS = 256
+LAST_STRETCH = 0.1  # The share of the grid's span whose mean hazard goes on in the tail.
+FAR = 0.5  # Spans past the end, beyond which the tail is more assumption than estimate.
+SEGMENTS = np.array([1, 4, 1]) / 6  # A cell's share in the pieces of its three nodes.
 
 
 class Grid:
-    def __init__(self, cuts: Vector, max_cells: int = MAX_CELLS) -> None:
+    """`paces` [cells, 3] are those of each cell's segments.
+
+    By default the pace is the same on both sides of a cut, as the net's rate there is, so that the
+    hazard does not jump at the cuts of an uneven grid.
+    """
+
+    def __init__(self, cuts: Vector, paces: np.ndarray | None = None) -> None:
         self.cuts = numbers(cuts, "cuts")
         self.cuts.flags.writeable = False
         self.widths = np.diff(self.cuts)
@@ -32,9 +41,23 @@ class Grid:
             raise ValueError(
                 f"Cuts must be two or more finite, strictly rising times, not {self.cuts}."
             )
-        check_size(self.cells, "Use fewer cuts.", max_cells)
         self.origin = float(self.cuts[0])
         self.end = float(self.cuts[-1])
+        self.span = self.end - self.origin
+        if paces is None:
+            check_size(self.cells, "Use fewer cuts.")
+            paces = _by_segment(with_middles(across_cuts(self.widths), self.widths))
+        self.paces = paces
+
+        # Between knots the pace is constant. A position of the tail is as long as the last stretch.
+        self._tail_pace = LAST_STRETCH * self.span
+        self._knot_positions = self._knots(np.arange(self.cells + 1.0), np.ones_like(paces))
+        self.knot_times = self._knots(self.cuts, paces)
+
+    @classmethod
+    def even_within_cells(cls, cuts: Vector) -> "Grid":
+        """The clock of models in file format 1."""
+        return cls(cuts, cls(cuts).widths[:, None].repeat(len(SEGMENTS), 1))
 
     def snap(self, times: np.ndarray) -> np.ndarray:
         """Move onto a cut each time that misses it only by float32's rounding."""
@@ -48,24 +71,44 @@ class Grid:
         return (np.searchsorted(self.cuts, times) - 1).clip(0, self.cells - 1)
 
     def position(self, times: np.ndarray) -> np.ndarray:
-        """Times as positions in [0, cells]."""
+        """Times as positions; those before the origin are at 0."""
         times = self.snap(times)
-        cell = self.cell(times)
-        return cell + ((times - self.cuts[cell]) / self.widths[cell]).clip(0, 1)
+        within = np.interp(times, self.knot_times, self._knot_positions)
+        return within + (times - self.end).clip(0) / self._tail_pace
 
     def time(self, positions: np.ndarray) -> np.ndarray:
-        return np.interp(positions, np.arange(self.cells + 1), self.cuts)
+        within = np.interp(positions, self._knot_positions, self.knot_times)
+        return within + (positions - self.cells).clip(0) * self._tail_pace
+
+    def pace(self, positions: np.ndarray) -> np.ndarray:
+        segment = np.searchsorted(self._knot_positions[1:], positions)
+        return np.append(self.paces, self._tail_pace)[segment]
 
     def before(self, times: np.ndarray) -> np.ndarray:
         return self.snap(times) < self.origin
 
-    def beyond(self, times: np.ndarray) -> np.ndarray:
-        return self.snap(times) > self.end
+    def far_beyond(self, times: Values) -> Values:
+        return times > self.end + FAR * self.span
+
+    def matches(self, cuts: np.ndarray) -> bool:
+        """Whether `cuts` are these, up to float32's rounding."""
+        return len(cuts) == len(self.cuts) and np.allclose(cuts, self.cuts, FLOAT32_STEP, atol=0)
 
     def refine(self, sub: int) -> "Grid":
-        """Split every cell into `sub` equal ones."""
+        """Split every cell into `sub`, which take equal shares of its positions."""
+        if sub == 1:
+            return self
         check_size(self.cells * sub, "Use a smaller `sub`.", MAX_REFINED_CELLS)
-        return Grid(self.time(np.arange(self.cells * sub + 1) / sub), MAX_REFINED_CELLS)
+        paces = _by_segment(refine_nodes(torch.tensor(self.paces), sub).numpy()) / sub
+        widths = paces @ SEGMENTS
+        starts = self.cuts[:-1, None] + widths.cumsum(1) - widths
+        starts[:, 0] = self.cuts[:-1]
+        return Grid(np.append(starts, self.end), paces.reshape(-1, len(SEGMENTS)))
+
+    @cached_property
+    def last_stretch(self) -> float:
+        """The position at which the stretch begins whose mean hazard goes on in the tail."""
+        return self.position(np.array([self.end - self._tail_pace])).item()
 
     @cached_property
     def dense_times(self) -> np.ndarray:
@@ -77,26 +120,21 @@ class Grid:
         sub = math.ceil(DENSE_STEPS / self.cells)
         even = np.arange(self.cells * sub + 1) / sub
         early = 4 / sub * 0.8 ** np.arange(1, 33)
-        return np.unique(self.time(np.r_[early, even]))
+        return np.unique(np.interp(np.r_[early, even], np.arange(self.cells + 1), self.cuts))
+
+    @staticmethod
+    def _knots(cuts: np.ndarray, paces: np.ndarray) -> np.ndarray:
+        """Each cell's start and the ends of its first two segments, then the last cut."""
+        starts = cuts[:-1]
+        first, _, last = (paces * SEGMENTS).T
+        return np.append(np.column_stack([starts, starts + first, cuts[1:] - last]), cuts[-1])
+
+
+def _by_segment(at_nodes: np.ndarray) -> np.ndarray:
+    """From [..., nodes] to [..., cells, 3]."""
+    return np.stack([at_nodes[..., :-1:2], at_nodes[..., 1::2], at_nodes[..., 2::2]], -1)
 
 
 def check_size(cells: float, remedy: str, limit: int = MAX_CELLS) -> None:
     if cells > limit:
         raise ValueError(f"This grid has {cells:,.0f} cells; the limit is {limit:,}. {remedy}")
-
-
-def piece_edges(nodes: int, like: Tensor) -> Tensor:
-    """The positions 0, 1/6, 5/6, 7/6, ..., K that bound the nodes' pieces: Simpson's weights."""
-    make = _edges.__wrapped__ if torch.compiler.is_compiling() else _edges
-    return make(nodes, like.dtype, like.device)
-
-
-@lru_cache(256)
-@torch.inference_mode(False)
-def _edges(nodes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    index = torch.arange(nodes + 1, dtype=dtype, device=device)
-    return ((3 * index - 1 - index % 2) / 6).clamp(0, nodes // 2)
-
-
-def piece_of(positions: Tensor, edges: Tensor) -> Tensor:
-    return torch.searchsorted(edges[1:-1], positions.contiguous())

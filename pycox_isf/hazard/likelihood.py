@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .grid import piece_edges, piece_of
+from .nodes import piece_edges, piece_of
 from .target import Target
 
 TINY = 1e-30  # A probability below this is taken from the logit, before it underflows.
@@ -12,16 +12,22 @@ LINEAR_BELOW = -30  # Where log(softplus(x)) is x to float precision.
 
 
 def log_likelihood(logits: Tensor, target: Target) -> Tensor:
-    """Each row's `ln[(S(lower) - S(upper)) / S(entry)]`, or its density per cell if exact.
-
-    `logits` [n, causes, nodes] give the hazard per cell by their softplus. With several causes,
-    the numerator is the observed cause's part of the drop.
-    """
+    """`log_likelihood_of_rates` for a net's logits [n, causes, nodes]."""
     logits = at_least_float32(logits)
-    bounds = target.bounds.to(logits.dtype)
     edges = piece_edges(logits.shape[-1], logits)
-    rates = F.softplus(logits)
-    competing = logits.shape[1] > 1
+    return log_likelihood_of_rates(F.softplus(logits), edges, target, logits)
+
+
+def log_likelihood_of_rates(
+    rates: Tensor, edges: Tensor, target: Target, logits: Tensor | None = None
+) -> Tensor:
+    """Each row's `ln[(S(lower) - S(upper)) / S(entry)]`, or its density per position if exact.
+
+    `rates` [n, causes, pieces] hold between `edges`. With several causes, the numerator is the
+    observed cause's part of the drop. The rates' `logits` keep the logarithm from underflowing.
+    """
+    bounds = target.bounds.to(rates.dtype)
+    competing = rates.shape[1] > 1
 
     # Each piece's length within (entry, lower] and within (lower, upper]. Summing over these
     # avoids the cancellation in H(upper) - H(lower).
@@ -37,10 +43,11 @@ def log_likelihood(logits: Tensor, target: Target) -> Tensor:
         return chance.log() - before
 
     _, lower, upper = bounds.unbind(1)
-    node = _own_cause(target) * logits.shape[-1] + piece_of(upper[:, None], edges)
-    at_upper = logits.flatten(1).gather(1, node).squeeze(1)
+    piece = _own_cause(target) * rates.shape[-1] + piece_of(upper[:, None], edges)
+    at_upper = (rates if logits is None else logits).flatten(1).gather(1, piece).squeeze(1)
+    log_rate = at_upper.log() if logits is None else log_softplus(at_upper)
     width = upper - lower
-    pointwise = log_softplus(at_upper) + width.where(width > 0, 1).log()
+    pointwise = log_rate + width.where(width > 0, 1).log()
     return chance.clamp(min=TINY).log().where(chance > TINY, pointwise) - before
 
 

@@ -29,15 +29,13 @@ class Target:
     @staticmethod
     def fits(parts: Sequence[object]) -> bool:
         """Whether a tuple begins as a target does."""
-        match parts:
-            case [Tensor() as bounds, Tensor() as events, *_]:
-                return bounds.shape[1:] == (3,) and events.shape == bounds.shape[:1]
-        return False
+        shapes = [tuple(getattr(part, "shape", ())) for part in parts[:2]]
+        return len(shapes) == 2 and len(shapes[1]) == 1 and shapes[0] == (*shapes[1], 3)
 
     @classmethod
     def read(cls, parts: Sequence[Tensor]) -> "Target":
         if not cls.fits(parts) or len(parts) > 3:
-            shapes = " and ".join(str(list(np.shape(part))) for part in parts)
+            shapes = " and ".join(str(list(getattr(part, "shape", [len(part)]))) for part in parts)
             raise ValueError(
                 f"ISF's target has shapes [n, 3] and [n], not {shapes}. "
                 "Make it with ISF.label_transform(), also for validation rows."
@@ -46,20 +44,14 @@ class Target:
 
     @classmethod
     def locate(cls, y: Outcomes, grid: Grid) -> "Target":
-        """The exact positions of the outcomes, and their events as far as the grid sees them."""
-        late = y.happened & grid.beyond(y.upper)
-        if late.any():
-            warn(
-                f"{late.sum()} events fall after the last cut ({grid.end:g}) and count as "
-                "censored. To keep them, lay a longer grid with `t_max`."
-            )
+        """The exact positions of the outcomes."""
         early = grid.before(y.upper)
         if early.any():
             warn(
                 f"{early.sum()} events precede the first cut ({grid.origin:g}) and count for "
                 "nothing: the model describes those who were event-free then."
             )
-        seen = y.happened & ~late & ~early
+        seen = y.happened & ~early
         times = np.column_stack([y.entry, y.lower, np.where(seen, y.upper, y.lower)])
         return cls(torch.from_numpy(grid.position(times)), torch.from_numpy(seen * y.events))
 
@@ -71,9 +63,6 @@ class Target:
 
     def to(self, where: torch.device | torch.dtype) -> "Target":
         return Target(*(part.to(where) for part in self.parts))
-
-    def to_arrays(self) -> tuple[np.ndarray, ...]:
-        return tuple(part.float().numpy() for part in self.parts)
 
     @property
     def parts(self) -> tuple[Tensor, ...]:

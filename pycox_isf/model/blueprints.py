@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 from torchtuples.practical import MLPVanilla
 
+from .._utils.validation import check_known
 from ..net.encoders import Projection, TabularEncoder
 from ..net.ensemble import Ensemble
 from ..net.heads import MLPHead, TimeCode
@@ -62,10 +63,14 @@ def build(blueprint: Blueprint) -> nn.Module:
             sequence.add_module(name, module)
         return sequence
     if kind == "MLPVanilla":
+        check_known(arguments, ["blocks", "tail"], kind)
         return _build_vanilla(**arguments)
-    # Another version of torch may have written an argument that this one lacks.
+    check_known([kind], KNOWN, "layer")
     accepted = inspect.signature(KNOWN[kind]).parameters
-    return KNOWN[kind](**{name: value for name, value in arguments.items() if name in accepted})
+    if "bias" not in accepted and arguments.get("bias"):  # An older torch always has one there.
+        del arguments["bias"]
+    check_known(arguments, accepted, kind)
+    return KNOWN[kind](**arguments)
 
 
 def _describe_value(value: object) -> object:

@@ -1,13 +1,18 @@
 """Callbacks of our own."""
 
 import math
+from collections.abc import Iterable
+from itertools import islice
 
 import torch
 import torchtuples as tt
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from .._utils.types import Inputs
+
 EARLY_SHARE = 4  # Early on, the average spans only the last quarter of the steps taken.
+YARDSTICK_BATCHES = 4
 
 
 class AverageWeights(tt.callbacks.Callback):
@@ -70,6 +75,30 @@ class StopOnDivergence(tt.callbacks.Callback):
             f"The loss became {loss} in epoch {self.model.log.epoch}. Lower the learning rate, "
             "and standardise the features."
         )
+
+
+class RateSweep(tt.callbacks.LRFinder):
+    """torchtuples' sweep of the learning rate, made steady enough for a net that starts well.
+
+    Such a net gains less than batches differ by chance, so every step is judged on the same rows.
+    """
+
+    batches: Iterable[Inputs]
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self.batches = list(islice(self.batches, YARDSTICK_BATCHES))
+        self.scheduler.batch_iter = 0  # From -1, its first step would take the highest rate.
+
+    def on_batch_end(self) -> bool:
+        loss = self.model.score_in_batches_dataloader(self.batches)["loss"]
+        if not math.isfinite(loss):
+            return True
+        self.batch_loss.append(loss)
+        return loss > self.tolerance or len(self.batch_loss) == self.n_steps
+
+    def on_fit_end(self) -> None:
+        self.batches = []
 
 
 class KeepBest(tt.callbacks.Callback):

@@ -1,5 +1,6 @@
 """Run a net over any input in chunks of bounded size, and ask each chunk's curves a question."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from ..net.ensemble import HazardNet
 BATCH_SIZE = 8224  # pycox's.
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
 CHUNK_ELSEWHERE = 2**22
+MEMBERS_PER_CURVE = 16
 
 Question: TypeAlias = Callable[[Curves, slice], Tensor]
 """From the curves of some rows, and which rows of the input they are, to a row of answers each."""
@@ -86,17 +88,15 @@ class Inference(ABC):
             return self.prediction_times
         at = validation.numbers(times, name)
         validation.refuse(np.isnan(at), f"`{name}` is missing", "Give real times.", **{name: at})
-        if late := self._grid.beyond(at).sum():
-            validation.warn(
-                f"{late} requested times lie past the last cut ({self._grid.end:g}). Nothing was "
-                "learned there, so the curves stay flat."
-            )
+        warn_if_far(self._grid, at, "requested times")
         return at
 
-    def _given(self, given: Vector | None) -> Given:
+    def _given(self, given: Vector | None, input: Inputs) -> Given:
         if given is None:
             return Given()
+        validation.same_order(input, given)
         at = self._times(given, "given")
+        validation.refuse(np.isinf(at), "`given` is infinite", "Give real times.", given=at)
         return Given(at[:, None] if np.ndim(given) else at)
 
     def _ask(
@@ -132,7 +132,10 @@ class Inference(ABC):
         grid = self._grid
         device = next(self.net.parameters()).device
         budget = CHUNK_VALUES.get(device.type, CHUNK_ELSEWHERE)
-        size = max(1, budget // max(2 * grid.cells, answers))
+        # Members' logits are float32, and short-lived, so several cost as much as one net's curves.
+        own = self.net.causes * 2 * grid.cells
+        values = max(own, self.net.logits_per_row // MEMBERS_PER_CURVE)
+        size = max(1, budget // max(values, answers))
         for batch in self._batches(input, run):
             for chunk in split(batch, size):
                 logits = self._logits(chunk)
@@ -142,3 +145,12 @@ class Inference(ABC):
                         "weights."
                     )
                 yield Curves(logits, grid, self._sub)
+
+
+def warn_if_far(grid: Grid, times: Values, what: str, allowed_share: float = 0.0) -> None:
+    far = int(grid.far_beyond(times).sum())
+    if far > allowed_share * math.prod(times.shape):
+        validation.warn(
+            f"{far} {what} lie well beyond follow-up, which ended at {grid.end:g}. They assume "
+            "that each subject's hazard stays at its last level."
+        )

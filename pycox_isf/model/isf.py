@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torchtuples import TupleTree
 
 from .._utils import validation
+from .._utils.class_only import class_only
 from .._utils.eval_mode import evaluating
 from .._utils.types import Device, File, Inputs, Path, Values, Vector
 from ..data.frames import match_columns
@@ -20,6 +21,7 @@ from ..net.loss import ISFLoss
 from . import optimizers, storage
 from .inference import BATCH_SIZE, RunOptions
 from .labels import LabTransISF
+from .pickled_nets import load_pickled
 from .pycox_predictions import Interpolation, PycoxPredictions
 from .training import Metric, Optimizer, Training
 
@@ -33,7 +35,7 @@ class ISF(PycoxPredictions, Training):
         net: the encoder E(x), any module that ends in `labtrans.out_features` units; a complete
             `ISFNet`; or the path of a file from `save_net`.
         optimizer, device: as for any pycox model.
-        duration_index: `labtrans.cuts`.
+        duration_index: `labtrans.cuts`; by default those that the first target remembers.
         loss: by default `ISFLoss()`.
         causes: `labtrans.causes`, for competing risks.
 
@@ -60,7 +62,7 @@ class ISF(PycoxPredictions, Training):
         causes: int | None = None,
     ) -> None:
         if isinstance(net, str | os.PathLike):
-            net = storage.load_pickled(net)
+            net = load_pickled(net)
         complete = net if isinstance(net, ISFNet) else ISFNet(net, causes=causes or 1)
         if causes not in (None, complete.causes):
             raise ValueError(f"This ISFNet has {complete.causes} causes. Build it with {causes=}.")
@@ -105,7 +107,7 @@ class ISF(PycoxPredictions, Training):
         contents["feature_names"] = self.net.feature_names
         storage.write(path, contents)
 
-    @classmethod
+    @class_only
     def load(
         cls,
         path: File,
@@ -140,12 +142,12 @@ class ISF(PycoxPredictions, Training):
             The new net.
         """
         old = self.net
-        self.net = storage.load_pickled(path, **kwargs).to(self.device)
+        self.net = load_pickled(path, **kwargs).to(self.device)
         optimizers.repoint(self.optimizer, old, self.net)
         return self.net
 
     def load_model_weights(self, path: File, **kwargs: Any) -> None:
-        """Load weights and their grid, from whichever device they were saved on.
+        """Load weights with their grid and column names, from whichever device they were saved on.
 
         Arguments:
             path: a file from `save_model_weights`.

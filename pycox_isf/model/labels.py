@@ -1,17 +1,18 @@
 """From outcomes in the user's time to targets on the grid."""
 
-from dataclasses import replace
+from numbers import Real
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import DTypeLike
 
 from .._utils import validation
 from .._utils.types import Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, as_counts, read_weights
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from ..hazard.grid import Grid, check_size
+from ..hazard.memory import Memory, remember
+from ..hazard.recording import Recording
 from ..hazard.target import Target
 from ..net.isf_net import WIDTH
 
@@ -19,7 +20,8 @@ from ..net.isf_net import WIDTH
 class LabTransISF:
     """Lay a time grid, and turn outcomes into ISF's targets.
 
-    With no arguments, the grid has up to 64 cells that follow the event times.
+    With no arguments, the grid has about 64 cells that follow the event times. A target remembers
+    its grid, so that a model can take it from there, and refuse another.
 
     Arguments:
         cuts: the number of cuts, or the cuts themselves, as in pycox.
@@ -55,7 +57,7 @@ class LabTransISF:
         validation.choice(scheme, "scheme", ("equidistant", "quantiles"))
         validation.choice(censoring, "censoring", ("exact", "cell_start"))
         for name, value in ("epsilon", epsilon), ("t_max", t_max):
-            if value is not None and not 0 < value < np.inf:
+            if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
                 raise ValueError(f"`{name}` must be a positive, finite time, not {value!r}.")
         if cuts is not None and epsilon is not None:
             raise ValueError("Give `cuts` or `epsilon`, not both.")
@@ -67,7 +69,8 @@ class LabTransISF:
         self._t_max = t_max
         self._count: int | None = None
         self._grid: Grid | None = None
-        self._density = False
+        self._recording: Recording | None = None
+        self._entered = np.empty(0, int)
         self.causes = 1
         if cuts is not None and np.ndim(cuts):
             if t_max is not None:
@@ -102,22 +105,25 @@ class LabTransISF:
         Returns:
             This transform.
         """
+        validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
         if not len(y):
             raise ValueError("There are no rows to lay a grid on.")
-        weights = read_weights(weights, len(y))
-        counted = weights > 0
-        if self._grid is None or not self._fixed:
-            cuts = self._lay(y[counted], weights[counted])
-            self._grid = Grid(cuts if self._dtype is None else np.unique(cuts.astype(self._dtype)))
+        counts = as_counts(read_weights(weights, len(y)))
+        counted = counts > 0
+        grid = self._grid if self._fixed else None
+        recording = self._learn_recording(y[counted], counts[counted])
+        grid = grid or self._lay(y[counted], counts[counted], recording)
         validation.refuse(
-            self._grid.before(y.upper) & counted,
-            f"The event precedes the first cut ({self._grid.origin:g})",
+            grid.before(y.upper) & counted,
+            f"The event precedes the first cut ({grid.origin:g})",
             "Start the cuts at 0.",
             time=y.upper,
         )
+        self._grid = grid
+        self._recording = recording
+        self._entered = _cells_entered(recording.earlier(y.entry[counted]), grid)
         self.causes = max(1, int(y.events.max()))
-        self._density = _enters_inside_cell(y.entry[counted], self._grid)
         return self
 
     def transform(
@@ -140,22 +146,15 @@ class LabTransISF:
         """
         if self._grid is None:
             raise ValueError("Call `fit` or `fit_transform` before `transform`.")
+        validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
-        target = Target.locate(y, self._grid)
-        entry, lower, upper = target.bounds.numpy().T
-        happened = target.events.numpy() > 0
-        # A whole cell could start before the entry, which would make the loss unbounded.
-        if not (self._density or _enters_inside_cell(y.entry, self._grid)):
-            exact = happened & y.exact
-            upper[exact] = np.maximum(np.ceil(upper), entry + 1)[exact].clip(max=self._grid.cells)
-            lower[exact] = np.maximum(upper - 1, entry)[exact]
-        if self._censoring == "cell_start":
-            moved = ~happened & ~self._grid.beyond(y.lower)
-            lower[moved] = upper[moved] = np.maximum(np.ceil(lower) - 1, entry)[moved]
-        if weights is not None:
-            weights = read_weights(weights, len(y))
-            target = replace(target, weights=torch.tensor(weights / self._unit_weight(weights)))
-        return target.to_arrays()
+        values = read_weights(weights, len(y))
+        recording = self._recording or self._learn_recording(y, as_counts(values))
+        bounds, causes = self._place(y, recording, self._grid)
+        unit = 1.0 if weights is None else self._unit_weight(values)
+        subjects_per_weight = unit if as_counts(values) is values else 1.0
+        target = remember(bounds, Memory(self._grid.cuts, subjects_per_weight)), causes
+        return target if weights is None else (*target, (values / unit).astype(np.float32))
 
     def fit_transform(
         self,
@@ -174,15 +173,29 @@ class LabTransISF:
         Returns:
             The target, as from `transform`.
         """
+        validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
         return self.fit(y, weights=weights).transform(y, weights=weights)
 
     def _unit_weight(self, weights: np.ndarray) -> float:
         return float(weights.mean())
 
-    def _lay(self, y: Outcomes, weights: np.ndarray) -> np.ndarray:
+    def _learn_recording(self, y: Outcomes, counts: np.ndarray) -> Recording:
+        if self._grid is None or not self._fixed:
+            return Recording.learn(y, counts, np.array([self._origin(y)]))
+        # The user's own cuts say how finely to read the times.
+        marks = self._grid.cuts if self._epsilon is None else self._grid.cuts[:1]
+        return Recording.learn(y, counts, marks)
+
+    def _origin(self, y: Outcomes) -> float:
         start = float(y.lower.min()) if self._min is None else self._min
         origin = max(start, float(y.entry.min()))
+        if self._epsilon is None:
+            return origin
+        return start + self._epsilon * np.floor((origin - start) / self._epsilon + 1e-9)
+
+    def _lay(self, y: Outcomes, counts: np.ndarray, recording: Recording) -> Grid:
+        origin = recording.origin
         end = self._t_max or float(y.last_seen.max())
         if end <= origin:
             raise ValueError(
@@ -190,14 +203,47 @@ class LabTransISF:
                 "Check the durations, or give a later `t_max`."
             )
         if self._epsilon is not None:
-            skipped = np.floor((origin - start) / self._epsilon + 1e-9)
-            return epsilon_cuts(self._epsilon, start + skipped * self._epsilon, end)
-        if self._count is None:
-            return automatic_cuts(y, weights, origin, end)
-        if self._scheme == "quantiles":
-            return kaplan_meier_cuts(y, weights, self._count, origin, end)
-        return np.linspace(origin, end, self._count)
+            cuts = epsilon_cuts(self._epsilon, origin, end)
+        elif self._count is None:
+            cuts = automatic_cuts(y, counts, recording, end)
+        elif self._scheme == "quantiles":
+            cuts = kaplan_meier_cuts(y, counts, self._count, origin, end)
+        else:
+            cuts = np.linspace(origin, end, self._count)
+        return Grid(cuts if self._dtype is None else np.unique(cuts.astype(self._dtype)))
+
+    def _place(
+        self, y: Outcomes, recording: Recording, grid: Grid
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds [n, 3] and the events that training reads."""
+        as_in_paper = self._censoring == "cell_start"
+        target = Target.locate(y if as_in_paper else recording.read(y), grid)
+        bounds = target.bounds.numpy()
+        entry, lower, upper = bounds.T
+        late = upper > grid.cells
+        if lost := (late & y.happened).sum():
+            validation.warn(
+                f"{lost} events fall after the last cut ({grid.end:g}) and count as censored. "
+                "To keep them, lay a longer grid with `t_max`."
+            )
+        events = target.events.numpy() * ~late
+        upper[late] = lower[late]
+        bounds.clip(max=grid.cells, out=bounds)
+
+        # As in the paper, an event takes its whole cell. Not so where it was recorded more
+        # coarsely, nor where rows enter inside the cell, which would start before their entry.
+        cell = (np.ceil(upper) - 1).clip(0)
+        entered = np.isin(cell, np.r_[self._entered, np.floor(entry[entry % 1 > 0])])
+        whole = (events > 0) & y.exact & (upper - lower < 1) & ~entered
+        lower[whole] = np.maximum(cell, entry)[whole]
+        upper[whole] = cell[whole] + 1
+        if as_in_paper:
+            moved = (events == 0) & ~late
+            lower[moved] = upper[moved] = np.maximum(cell, entry)[moved]
+        return bounds, events.astype(np.float32)
 
 
-def _enters_inside_cell(entry: np.ndarray, grid: Grid) -> bool:
-    return bool((grid.position(entry[entry > 0]) % 1).any())
+def _cells_entered(entry: np.ndarray, grid: Grid) -> np.ndarray:
+    """The cells strictly inside which some row enters."""
+    positions = grid.position(entry[entry > 0])
+    return np.unique(positions[positions % 1 > 0].astype(int))

@@ -8,6 +8,8 @@ import torch
 import torchtuples as tt
 from torch import nn
 
+OUR_CHOICE = "fused_by_pycox_isf"
+
 
 def adopt(optimizer: tt.optim.OptimWrap, parameters: Iterable[nn.Parameter]) -> None:
     """Add to an optimiser the parameters that did not exist when it was built."""
@@ -17,16 +19,33 @@ def adopt(optimizer: tt.optim.OptimWrap, parameters: Iterable[nn.Parameter]) -> 
 
 
 def fuse(optimizer: tt.optim.OptimWrap) -> None:
-    """Use torch's fused Adam, unless the user chose an implementation."""
+    """Use torch's fused Adam where it is safe, unless the user chose an implementation."""
     inner = optimizer.optimizer
-    if type(inner) not in (torch.optim.Adam, torch.optim.AdamW) or inner.state:
+    if type(inner) not in (torch.optim.Adam, torch.optim.AdamW):
         return
     for group in inner.param_groups:
         unset = group["fused"] is group["foreach"] is None and not group["differentiable"]
-        if unset and all(
-            p.is_floating_point() and (p.is_cpu or p.is_cuda) for p in group["params"]
-        ):
-            group["fused"] = True
+        if group.get(OUR_CHOICE) or (unset and not inner.state):
+            group[OUR_CHOICE] = all(map(_can_fuse, group["params"]))
+            group["fused"] = group[OUR_CHOICE] or None
+
+
+def _can_fuse(parameter: nn.Parameter) -> bool:
+    # The fused step walks raw memory, so it would write outside a sliced parameter.
+    on_known_device = parameter.is_cpu or parameter.is_cuda
+    return parameter.is_floating_point() and parameter.is_contiguous() and on_known_device
+
+
+@contextmanager
+def fresh_casts() -> Iterator[None]:
+    """Autocast keeps its first cast of each weight, and would never see a step."""
+    was_on = torch.is_autocast_cache_enabled()
+    torch.clear_autocast_cache()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(was_on)
 
 
 def repoint(optimizer: tt.optim.OptimWrap, old: nn.Module, new: nn.Module) -> None:

@@ -16,7 +16,9 @@ from ..data.outcomes import Outcomes, OutcomesLike, read_subjects
 from ..hazard.curves import Curves
 from ..hazard.target import Target, check_causes
 from ..net.export import SurvivalModule
-from .inference import BATCH_SIZE, Inference, RunOptions
+from .inference import BATCH_SIZE, Inference, RunOptions, warn_if_far
+
+STRAY_DRAWS = 0.1  # Any distribution puts some share of its draws far out.
 
 
 class Predictions(Inference):
@@ -31,7 +33,7 @@ class Predictions(Inference):
         batch_size: int = BATCH_SIZE,
         numpy: bool | None = None,
     ) -> Values:
-        """The time by which the event has probability `q`, or inf if that is past the last cut.
+        """The time by which the event has probability `q`.
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
@@ -47,7 +49,7 @@ class Predictions(Inference):
         if not ((chances >= 0) & (chances < 1)).all():
             raise ValueError(f"`q` must be at least 0 and below 1, not {q}.")
         levels = -np.log1p(-chances)
-        known = self._given(given)
+        known = self._given(given, X)
         times = self._ask(
             lambda curves, rows: curves.invert(levels, known[rows]),
             X,
@@ -55,6 +57,7 @@ class Predictions(Inference):
             answers=len(levels),
             lengths=known.lengths,
         )
+        warn_if_far(self._grid, times, "quantiles")
         return times if np.ndim(q) else times[:, 0]
 
     def predict_rmst(
@@ -78,10 +81,10 @@ class Predictions(Inference):
         Returns:
             [subjects].
         """
-        if np.ndim(horizon) or not 0 <= horizon < np.inf:
+        if np.ndim(horizon) or not 0 <= validation.numbers(horizon, "horizon").item() < np.inf:
             raise ValueError(f"`horizon` must be one finite time, 0 or later, not {horizon}.")
         end = self._times(horizon, "horizon").item()
-        known = self._given(given)
+        known = self._given(given, X)
         return self._ask(
             lambda curves, rows: curves.restricted_mean(end, known[rows]),
             X,
@@ -125,6 +128,7 @@ class Predictions(Inference):
         Returns:
             A row per time and a column per subject.
         """
+        validation.same_order(X, starts, subjects)
         at = self._times(times)
         starts = validation.non_negative(starts, "starts")
         ids, codes = read_subjects(np.zeros(len(starts), int) if subjects is None else subjects)
@@ -156,7 +160,7 @@ class Predictions(Inference):
         batch_size: int = BATCH_SIZE,
         numpy: bool | None = None,
     ) -> Values | tuple[Values, Values]:
-        """Event times drawn from the model; inf is a time past the last cut.
+        """Event times drawn from the model.
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
@@ -167,11 +171,11 @@ class Predictions(Inference):
             numpy: True for arrays and False for tensors; by default as the input is.
 
         Returns:
-            Times [subjects, n]. With competing risks, `(times, causes)`; the cause of inf is 0.
+            Times [subjects, n]. With competing risks, `(times, causes)`.
         """
         n = validation.count(n, "n")
         clock, dice = np.random.default_rng(seed).spawn(2)
-        known = self._given(given)
+        known = self._given(given, X)
         competing = self.net.causes > 1
 
         def draw(curves: Curves, rows: slice) -> Tensor:
@@ -182,7 +186,8 @@ class Predictions(Inference):
             return torch.stack([times, causes], 1)
 
         run = RunOptions(batch_size=batch_size, numpy=numpy)
-        drawn = self._ask(draw, X, run, answers=n, lengths=known.lengths)
+        drawn = self._ask(draw, X, run, answers=n * self.net.causes, lengths=known.lengths)
+        warn_if_far(self._grid, drawn[:, 0] if competing else drawn, "drawn times", STRAY_DRAWS)
         if not competing:
             return drawn
         times, causes = drawn.swapaxes(0, 1)
@@ -202,10 +207,12 @@ class Predictions(Inference):
         Returns:
             The log-likelihood of each row.
         """
+        validation.same_order(X, y)
         outcomes = Outcomes.read(y)
         check_causes(outcomes.events.max(initial=0), self.net.causes)
         if self.net.causes > 1 and outcomes.cause is None:
             raise ValueError("This model has several causes. Give `y` from `competing_risks`.")
+        warn_if_far(self._grid, outcomes.last_seen, "outcomes")
         target = Target.locate(outcomes, self._grid)
         return self._ask(
             lambda curves, rows: curves.log_likelihood(target[rows]),
@@ -246,7 +253,7 @@ class Predictions(Inference):
         self, input: Inputs, times: Vector | None, given: Vector | None, run: RunOptions
     ) -> Values:
         at = self._times(times)
-        known = self._given(given)
+        known = self._given(given, input)
         return self._ask(
             lambda curves, rows: curves.survival(at, known[rows]).float(),
             input,
@@ -263,7 +270,7 @@ class Predictions(Inference):
         self, input: Inputs, times: Vector | None, given: Vector | None, run: RunOptions
     ) -> Values:
         at = self._times(times)
-        known = self._given(given)
+        known = self._given(given, input)
         by_subject = self._ask(
             lambda curves, rows: curves.incidence(at, known[rows]).float(),
             input,

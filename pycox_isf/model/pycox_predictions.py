@@ -1,7 +1,7 @@
 """Curves over time, with pycox's order of arguments."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import lru_cache
 
 import pandas as pd
 from torch import Tensor
@@ -206,6 +206,9 @@ class PycoxPredictions(Predictions):
         return self._incidence(input, times, given, run)
 
 
+_refined = lru_cache(8)(Grid.refine)
+
+
 class Interpolation(PycoxPredictions):
     """A model's predictions, with the net asked afresh on a grid `sub` times finer."""
 
@@ -218,9 +221,9 @@ class Interpolation(PycoxPredictions):
     def net(self) -> ISFNet:  # type: ignore[override]
         return self.model.net
 
-    @cached_property
+    @property
     def _grid(self) -> Grid:
-        return self.net.grid.refine(self._sub)
+        return _refined(self.net.grid, self._sub)
 
     def _batches(self, input: Inputs, run: RunOptions) -> Iterator[TupleTree]:
         return self.model._batches(input, run)

@@ -3,27 +3,24 @@
 import os
 import pathlib
 import pickle
-import sys
 import uuid
 import zipfile
-from typing import Any, NotRequired, TypedDict, cast
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NotRequired, TypedDict, cast
 
 import torch
 from torch import Tensor, nn
 
 from .._utils.types import File, Path
-from .._utils.validation import PACKAGE
+from .._utils.validation import check_known
 from ..data.columns import ColumnsState
 from ..data.frames import Names
-from ..net import encoders, ensemble, heads, isf_net
 from ..net.isf_net import ISFNet
 from .blueprints import Blueprint, build, describe
 
 FORMAT = "pycox_isf"
-VERSION = 1
-
-TORCH_FUNCTIONS = "torch.nn.functional", "torch._C._nn"
-OUR_NAMES = vars(encoders) | vars(ensemble) | vars(heads) | vars(isf_net)
+VERSION = 2
 
 
 class Contents(TypedDict):
@@ -49,6 +46,8 @@ def unpack(contents: Contents, net: nn.Module | None = None) -> nn.Module:
     """Rebuild the net, around the user's encoder or complete net if there is one."""
     blueprint = contents["net"] if net is None else contents["net"] | {"encoder": net}
     weights = contents["weights"]
+    if not isinstance(net, ISFNet):
+        _check_sizes(blueprint, weights)
     with torch.random.fork_rng(devices=[]):  # New layers draw weights that we then replace.
         built = net if isinstance(net, ISFNet) else build(blueprint)
     if "bias" in weights:
@@ -58,6 +57,24 @@ def unpack(contents: Contents, net: nn.Module | None = None) -> nn.Module:
     except RuntimeError as error:
         raise ValueError(f"`net` is not built like the saved one. {error}") from None
     return built
+
+
+def _check_sizes(blueprint: Blueprint, weights: dict[str, Tensor]) -> None:
+    """Refuse layers that are larger than the file's weights, before making room for them."""
+    with torch.device("meta"):
+        outline = build(blueprint)
+    stated = sum(parameter.numel() for parameter in outline.parameters() if parameter.is_meta)
+    widths = [module.width for module in outline.modules() if isinstance(module, ISFNet)]
+    if max([stated, *widths]) > sum(tensor.numel() for tensor in weights.values()):
+        raise ValueError("The file states larger layers than it has weights for. It is damaged.")
+
+
+def _tensors(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors(item)
 
 
 def write(path: Path, contents: Contents) -> None:
@@ -72,17 +89,23 @@ def write(path: Path, contents: Contents) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def read(path: File, kind: str) -> Contents:
     foreign = f"{path} was not written by pycox_isf's `save`"
     try:
         with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch does not read the checksums.
+            # torch compresses nothing, and does not read the checksums.
+            if any(entry.compress_type for entry in archive.infolist()) or archive.testzip():
                 raise zipfile.BadZipFile
-        _rewind(path)
+        rewind(path)
         contents = torch.load(path, map_location="cpu", weights_only=True)
     except zipfile.BadZipFile:
         raise ValueError(f"{foreign}, or is truncated or damaged. Copy or save it again.") from None
@@ -97,44 +120,12 @@ def read(path: File, kind: str) -> Contents:
         )
     if contents["kind"] != kind:
         raise ValueError(f"{path} holds an {contents['kind']}; use {contents['kind']}.load.")
+    check_known(contents, Contents.__annotations__, "model file")
+    if any(tensor.nbytes > tensor.untyped_storage().nbytes() for tensor in _tensors(contents)):
+        raise ValueError(f"{path} states larger tensors than it holds. It is damaged.")
     return cast(Contents, contents)
 
 
-def load_pickled(path: File, **options: Any) -> ISFNet:
-    """Open a file from `save_net`, trusting only layers that this program has imported."""
-    options.setdefault("map_location", "cpu")
-    if options.get("weights_only") is False:  # The user trusts the file.
-        return torch.load(path, pickle_module=_TrustingPickle, **options)
-    layers = []
-    for name in torch.serialization.get_unsafe_globals_in_checkpoint(path):
-        module, _, attribute = name.rpartition(".")
-        found = _imported(module, attribute)
-        is_layer = isinstance(found, type) and issubclass(found, nn.Module)
-        if is_layer or (found and module in TORCH_FUNCTIONS):
-            layers.append((found, name))
-    _rewind(path)
-    with torch.serialization.safe_globals(layers):  # type: ignore[arg-type]
-        return torch.load(path, **options)
-
-
-def _imported(module: str, name: str) -> object:
-    """Our layers go by class name alone, so that a file outlasts any move of a module."""
-    if module.partition(".")[0] == PACKAGE:
-        return OUR_NAMES.get(name)
-    return getattr(sys.modules.get(module), name, None)
-
-
-class _TrustingPickle:
-    """Stands in for the `pickle` module in `torch.load`."""
-
-    load = staticmethod(pickle.load)
-
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> object:
-            found = _imported(module, name)
-            return super().find_class(module, name) if found is None else found
-
-
-def _rewind(file: File) -> None:
+def rewind(file: File) -> None:
     if not isinstance(file, str | os.PathLike):
         file.seek(0)

@@ -1,9 +1,9 @@
 """torchtuples' training methods, adapted to ISF's net and targets."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple, TypeAlias, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 import torchtuples as tt
@@ -16,25 +16,24 @@ from torchtuples.callbacks import Callback, LRFinder, TrainingLogger
 from .._utils import validation
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs
-from ..data.frames import column_names, match_columns
+from ..data.frames import Names, column_names, match_columns
 from ..data.outcomes import is_record_array
-from ..data.tensors import TreeLoader, as_batch, as_tensor, as_tree, row_count, split, take
+from ..data.tensors import TreeLoader, as_batch, as_tensor, as_tree, row_count, split
+from ..hazard.memory import Memory, recall
 from ..hazard.target import Target, check_causes
-from ..net.baseline import marginal_rate
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
 from . import optimizers
-from .callbacks import StopOnDivergence
+from .callbacks import RateSweep, StopOnDivergence
 from .inference import BATCH_SIZE
+from .starting import Loader, batches_in, first_targets, memories, split_pair
 from .supervision import supervised
 
 SCORED_VALUES = 2**22  # Logits held at once when scoring.
-START_ROWS = 100_000  # Enough to find the marginal hazard.
 
 Metric: TypeAlias = Callable[..., Tensor]
 Metrics: TypeAlias = Mapping[str, Metric] | Iterable[Metric] | Metric | None
 Callbacks: TypeAlias = Mapping[str, Callback] | Iterable[Callback] | None
-Loader: TypeAlias = Iterable[Inputs]
 Optimizer: TypeAlias = tt.optim.OptimWrap | torch.optim.Optimizer | Callable[..., object]
 
 
@@ -47,7 +46,6 @@ class Training(SurvBase):
     """The training half of `ISF`."""
 
     net: ISFNet
-    _first_step = True
 
     @property
     def optimizer(self) -> tt.optim.OptimWrap:
@@ -66,8 +64,11 @@ class Training(SurvBase):
         batch_size = validation.count(batch_size, "batch_size")
         if num_workers or kwargs:
             tensors = tree.apply(as_tensor)
-            return tt.make_dataloader(tensors, batch_size, shuffle, num_workers, **kwargs)
-        return TreeLoader(tree, batch_size, shuffle)
+            loader = tt.make_dataloader(tensors, batch_size, shuffle, num_workers, **kwargs)
+        else:
+            loader = TreeLoader(tree, batch_size, shuffle)
+        loader.memories = list(recall(data))  # Tensors have none of their own.
+        return loader
 
     def fit(
         self,
@@ -103,25 +104,15 @@ class Training(SurvBase):
         Returns:
             The log, which is also `model.log`.
         """
-        if target is None:
-            input, target = input
-        if is_record_array(target):
-            raise TypeError("Turn outcomes into a target first: labtrans.fit_transform(y).")
         known = self.net.feature_names
-        input = match_columns(input, known)
+        input, target = self._read_pair(
+            input if target is None else (input, target), "`input`", known
+        )
         names = known or column_names(input)
-        target = as_tree(target).val_if_single()
         loader = self._loader((input, target), batch_size, shuffle, num_workers, **kwargs)
-        if isinstance(val_data, tuple | list):
-            val_input, *val_target = val_data
-            val_data = match_columns(val_input, names), *val_target
         if val_data is not None and not tt.utils.is_dl(val_data):
+            val_data = self._read_pair(val_data, "`val_data`", names)
             val_data = self._loader(val_data, val_batch_size, False, num_workers, **kwargs)
-        if not self.net.cells and Target.fits(parts := _survival_part(target)):
-            reach = math.ceil(parts[0].max())
-            self.net.cuts = range(max(reach, 1) + 1)  # As pycox: an index.
-        sample = take(target, slice(None, None, row_count(target) // START_ROWS + 1))
-        self._start(_survival_part(as_batch(sample, torch.float32, self.device)))
         try:
             self.net.feature_names = names
             return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
@@ -151,15 +142,19 @@ class Training(SurvBase):
         Returns:
             The log, which is also `model.log`.
         """
+        validation.count(epochs, "epochs", least=0)
+        dataloader = self._begin(dataloader, val_dataloader)
         named = name_callbacks(callbacks)
-        searching = any(isinstance(callback, LRFinder) for callback in named.values())
-        named["divergence"] = StopOnDivergence(quietly=searching)
+        sweeps = [callback for callback in named.values() if isinstance(callback, LRFinder)]
+        for sweep in sweeps:
+            sweep.batches = dataloader
+        named["divergence"] = StopOnDivergence(quietly=bool(sweeps))
         optimizers.fuse(self.optimizer)
-        self._first_step = True
         if not self.net.training:
             self.net.train()
         try:
-            with supervised(list(named.values()), self.log, val_dataloader is not None):
+            validates = val_dataloader is not None
+            with supervised(list(named.values()), self.log, validates), optimizers.fresh_casts():
                 return super().fit_dataloader(
                     dataloader, epochs, named, verbose, metrics, val_dataloader
                 )
@@ -171,16 +166,15 @@ class Training(SurvBase):
     ) -> dict[str, Tensor]:
         metrics = self.metrics if metrics is None else metrics
         dtype = self.net.bias.dtype
-        input, target = data
+        input, target = split_pair(data)
+        for memory in recall(target):
+            memory.check(self.net.grid)
         input = as_batch(input, dtype, self.device)
         target = as_batch(target, torch.promote_types(dtype, torch.float32))
         if isinstance(self.loss, ISFLoss) and target[0].is_cpu:  # A GPU would stall on this.
             self._check(Target.read(target))
         if self.device.type != "cpu":
             target = target.to_device(self.device)
-        if self._first_step and torch.is_grad_enabled():
-            self._first_step = False
-            self._start(_survival_part(target))
         # Someone else's loss or metric may read any node.
         stock = all(type(metric) is ISFLoss for metric in metrics.values())
         window = Target(*target).window if stock else None
@@ -191,9 +185,8 @@ class Training(SurvBase):
     def score_in_batches(
         self, input: Inputs, target: Inputs | None = None, *args: Any, **kwargs: Any
     ) -> dict[str, float]:
-        if target is None:
-            input, target = input
-        input = match_columns(input, self.net.feature_names)
+        pair = input if target is None else (input, target)
+        input, target = self._read_pair(pair, "`input`", self.net.feature_names)
         return super().score_in_batches(input, target, *args, **kwargs)
 
     def score_in_batches_dataloader(
@@ -218,6 +211,8 @@ class Training(SurvBase):
         """
         if score_func is not None:
             raise NotImplementedError("Pass extra scores to `fit` as `metrics=`.")
+        for memory in memories(dataloader):
+            memory.check(self.net.grid)
         batches = self._batch_scores(dataloader, eval_)
         rows = torch.tensor([batch.rows for batch in batches])
         scores = {}
@@ -280,7 +275,7 @@ class Training(SurvBase):
         verbose: bool,
     ) -> Iterator[LRFinder]:
         lowest, highest = lr_range
-        finder = LRFinder(lowest, highest, n_steps, tolerance)
+        finder = RateSweep(lowest, highest, n_steps, tolerance)
         with optimizers.trial(self):
             self.optimizer.drop_scheduler()
             yield finder
@@ -290,24 +285,46 @@ class Training(SurvBase):
             self.optimizer.init_args["lr"] = best
 
     def _setup_train_info(self, dataloader: Loader) -> None:
-        self.fit_info: dict[str, int] = {}
-        with suppress(TypeError):  # An iterable loader has no length.
-            self.fit_info["batches_per_epoch"] = len(cast(Sized, dataloader))
+        batches = batches_in(dataloader)
+        self.fit_info = {} if batches is None else {"batches_per_epoch": batches}
 
     def _loader(
         self, data: Inputs, batch_size: int, shuffle: bool, num_workers: int, **kwargs: Any
     ) -> Loader:
         return self.make_dataloader(data, batch_size, shuffle, num_workers, **kwargs)
 
-    def _start(self, parts: TupleTree) -> None:
-        """Give an untrained net the marginal hazard of a target."""
-        stock = isinstance(self.loss, ISFLoss)
-        if not (self.net.is_untrained() and (stock or Target.fits(parts))):
-            return
-        target = Target.read(parts if stock else parts[:2]).to(torch.float32)
-        if stock:
+    def _read_pair(self, data: Inputs, name: str, names: Names) -> tuple[Inputs, Inputs]:
+        input, target = split_pair(data, name)
+        if is_record_array(target):
+            raise TypeError("Turn outcomes into a target first: labtrans.fit_transform(y).")
+        return match_columns(input, names), target
+
+    def _begin(self, dataloader: Loader, val_dataloader: Loader | None) -> Loader:
+        """Settle the grid and, in an untrained net, the marginal hazard. Train on the result."""
+        target = None
+        if self.net.is_untrained():
+            dataloader, parts = first_targets(dataloader)
+            target = self._read_first(parts)
+        remembered: list[Memory] = memories(dataloader)
+        if not self.net.cells:
+            if not remembered:
+                raise ValueError(
+                    "This target was copied, and no longer knows its grid. Pass "
+                    "`duration_index=labtrans.cuts` to ISF."
+                )
+            self.net.cuts = remembered[0].cuts
+        for memory in remembered + memories(val_dataloader):
+            memory.check(self.net.grid)
+        if target is not None:
             self._check(target)
-        self.net.start_at(marginal_rate(target, self.net.causes))
+        self.net._prepare(target, remembered[0].subjects_per_weight if remembered else 1.0)
+        return dataloader
+
+    def _read_first(self, parts: TupleTree) -> Target | None:
+        """A custom loss may take another kind of target, or more than ours."""
+        if isinstance(self.loss, ISFLoss):
+            return Target.read(parts).to(torch.device("cpu"))
+        return Target(*parts[:2]).to(torch.device("cpu")) if Target.fits(parts) else None
 
     def _check(self, target: Target) -> None:
         check_causes(int(target.events.max()), self.net.causes)
@@ -329,7 +346,7 @@ class Training(SurvBase):
         return evaluating(norms) if off else nullcontext()
 
     def _batch_scores(self, dataloader: Loader, eval_: bool) -> list[BatchScores]:
-        size = max(1, SCORED_VALUES // (2 * self.net.cells + 1))
+        size = max(1, SCORED_VALUES // self.net.logits_per_row)
         found = []
         with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
             for batch in dataloader:
@@ -345,10 +362,3 @@ def name_callbacks(callbacks: Callbacks) -> dict[str, Callback]:
     if isinstance(callbacks, Mapping | tt.callbacks.CallbackHandler):
         return dict(callbacks.items())
     return dict(tt.callbacks.CallbackHandler(list(callbacks or [])).items())
-
-
-def _survival_part(target: TupleTree) -> TupleTree:
-    """ISF's own target, where a custom loss nests it as in `(y, x)`."""
-    while isinstance(target[0], tuple):
-        target = target[0]
-    return target

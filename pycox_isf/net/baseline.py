@@ -1,26 +1,50 @@
-"""The hazard with no regard to covariates, from which a net starts."""
+"""The hazard with no regard to covariates, from which a net starts.
+
+It is smooth in the user's time, whatever the cells' widths, but keeps any heap that is not noise.
+A net is too smooth a function of position to learn either thing.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
-from scipy.ndimage import convolve1d
+from scipy.special import betainc
 from torch import Tensor
 
 from .._utils.types import Values, Vector
+from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
+from ..hazard.memory import recall
+from ..hazard.nodes import across_cuts, with_middles
 from ..hazard.target import Target
+from . import smoothing
 
-BANDWIDTHS = 1, 2, 4, 8, 16, 64  # In cells.
+PRIOR_EVENTS = 0.5  # Of each cause, so that no rate is 0.
+FEW_AT_RISK = 5
+MAX_KNOTS = 128  # Of the smooth curve; a finer grid's cells are pooled.
+HEAP_P_VALUE = 1e-4
+HEAP_NEIGHBOURS = 2  # On each side.
+EM_ROUNDS = 3  # Each chooses the smoothness afresh.
+EM_STEPS = 30
+SETTLED = 0.01  # Standard errors by which expected counts still move when they have converged.
+MAX_CUT_RATIO = 1.25  # So a cut's rate is under 2.5 times its cells', and the middles positive.
+LEAST_RATE = 1e-12  # Per cell.
 
 
 def marginal_rate(target: Target, causes: int) -> Tensor:
-    """Each cause's events per cell at risk; the half event keeps it positive."""
+    """Each cause's events per cell at risk."""
+    target = target.to(torch.float64)
     weights = target.row_weights
     happened = torch.stack([target.events == cause + 1 for cause in range(causes)])
-    return (happened.to(weights) @ weights + 0.5) / (target.exposure @ weights + 0.5)
+    events = happened.to(weights) @ weights
+    return (events + PRIOR_EVENTS) / (target.exposure @ weights + PRIOR_EVENTS)
 
 
 def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1) -> Tensor:
     """A `baseline` for `ISFNet`: how the hazard at each node departs from the overall rate.
+
+    `ISF` finds this itself at its first fit, so it is needed only to take it from other rows.
 
     Arguments:
         target: from `labtrans.transform`.
@@ -30,63 +54,178 @@ def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1)
     Returns:
         Offsets to the logits, [causes, 2K + 1].
     """
-    rows = Target.read([torch.tensor(np.asarray(part, np.float64)) for part in target])
-    widths = np.diff(np.asarray(cuts))
-    count, exposure = _tally(rows, len(widths), causes)
-    rates = np.array([_smoothed(own, exposure, widths) for own in count])
-    overall = marginal_rate(rows, causes)[:, None]
-    return (inverse_softplus(torch.tensor(_at_nodes(rates))) - inverse_softplus(overall)).float()
+    grid = Grid(cuts)
+    subjects_per_weight = 1.0
+    for memory in recall(target):
+        memory.check(grid)
+        subjects_per_weight = memory.subjects_per_weight
+    rows = Target.read([torch.tensor(np.asarray(part)) for part in target])
+    return baseline_offsets(rows, grid, causes, subjects_per_weight)
 
 
-def _tally(target: Target, cells: int, causes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each cause's events in each cell, and the exposure there."""
-    entry, lower, upper = target.bounds.numpy().T
-    weights = target.row_weights.numpy()
-    exposure = np.zeros(cells)
-    count = np.zeros((causes + 1, cells))
-    for share in np.arange(1, 16, 2) / 16:  # An interval's event is spread over it.
-        at = lower + share * (upper - lower)
-        exposure += (_covered(at, weights, cells) - _covered(entry, weights, cells)) / 8
-        cell = (np.ceil(at) - 1).clip(0).astype(int)
-        np.add.at(count, (target.events.long().numpy(), cell), weights / 8)
-    return count[1:], exposure
+def baseline_offsets(target: Target, grid: Grid, causes: int, subjects_per_weight: float) -> Tensor:
+    tally = _Tally(target.to(torch.float64), grid, causes, subjects_per_weight)
+    rates = np.array([_at_nodes(own, grid.widths) for own in tally.cell_rates()])
+    overall = marginal_rate(target, causes)[:, None]
+    return (inverse_softplus(torch.tensor(rates)) - inverse_softplus(overall)).float()
 
 
-def _at_nodes(rates: np.ndarray) -> np.ndarray:
-    """Harmonic means at the cuts leave a positive middle node that keeps each cell's integral."""
-    padded = np.c_[rates[:, 0], rates, rates[:, -1]]
-    nodes = np.empty((len(rates), 2 * rates.shape[1] + 1))
-    nodes[:, ::2] = 2 / (1 / padded[:, :-1] + 1 / padded[:, 1:])
-    nodes[:, 1::2] = (6 * rates - nodes[:, :-1:2] - nodes[:, 2::2]) / 4
-    return nodes
+class _Tally:
+    """Events and exposure by cell, with times as cells and their fractions.
+
+    An event in an interval is the first of a Poisson process that fired there at least once. So
+    the row is exposed to the interval's end, and only the expected counts depend on the rates.
+    """
+
+    def __init__(self, target: Target, grid: Grid, causes: int, subjects_per_weight: float) -> None:
+        self.grid = grid
+        self.edges = np.arange(grid.cells + 1)
+        weights = target.row_weights.numpy() * subjects_per_weight
+        entry, lower, upper = target.bounds.numpy().T
+        self.exposure = self._covered(self._in_cells(entry), self._in_cells(upper), weights)
+
+        cause = target.events.long().numpy() - 1
+        exact = (cause >= 0) & (lower == upper)
+        self.exact = np.zeros((causes, grid.cells))
+        cell = (np.ceil(upper[exact]) - 1).clip(0).astype(int)
+        np.add.at(self.exact, (cause[exact], cell), weights[exact])
+
+        rows = pd.Series(weights[(cause >= 0) & ~exact])
+        keys = [column[(cause >= 0) & ~exact] for column in (cause, lower, upper)]
+        intervals = rows.groupby(keys).sum()
+        self.cause, lower, upper = (
+            intervals.index.get_level_values(k).to_numpy() for k in range(3)
+        )
+        self.lower = self._in_cells(lower)
+        self.upper = self._in_cells(upper)
+        self.weights = intervals.to_numpy()
+
+    def cell_rates(self) -> np.ndarray:
+        """Each cause's cumulative hazard over each cell, by expectation and maximisation."""
+        flat = self.grid.widths / self.grid.span
+        rates = np.tile(flat, (len(self.exact), 1))
+        counts = self._expected_counts(rates)
+        for _ in range(EM_ROUNDS):
+            chosen_for = counts
+            smoothers = [_Smoother(own, self.exposure, self.grid) for own in counts]
+            for _ in range(EM_STEPS):
+                rates = np.array([s.rates(own) for s, own in zip(smoothers, counts, strict=True)])
+                previous = counts
+                counts = self._expected_counts(rates)
+                if _within_noise(counts, previous, SETTLED):
+                    break
+            if _within_noise(counts, chosen_for, 1):
+                break
+        return rates * self._doubt(rates.sum(0), counts.sum(0))
+
+    def _doubt(self, rates: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Shrinks the hazard before the first event, where so few are at risk that it is a guess.
+
+        The stretch counts as if `FEW_AT_RISK` had come through it unharmed, as under a gamma
+        frailty. Its cumulative hazard is then under 1 / `FEW_AT_RISK`, however long it is.
+        """
+        unseen = (FEW_AT_RISK - self.exposure).clip(0) * (counts.cumsum() < PRIOR_EVENTS)
+        from_start = np.flip(np.flip(unseen * rates).cumsum())
+        from_end = from_start - unseen * rates
+        return 1 / ((1 + from_start) * (1 + from_end))
+
+    def _expected_counts(self, rates: np.ndarray) -> np.ndarray:
+        total = rates.sum(0)
+        within = self._integral(total)
+        # The first event has the row's cause, and any further ones have any.
+        further = 1 / -np.expm1(-within) - 1 / within
+        counts = self.exact + rates * self._covered(self.lower, self.upper, self.weights * further)
+        for cause, own in enumerate(rates):
+            first = self.weights * (self.cause == cause) / self._integral(own)
+            counts[cause] += own * self._covered(self.lower, self.upper, first)
+        return counts.clip(0)
+
+    def _integral(self, rates: np.ndarray) -> np.ndarray:
+        reached = np.r_[0, rates.cumsum()]
+        lower, upper = (np.interp(bound, self.edges, reached) for bound in (self.lower, self.upper))
+        return (upper - lower).clip(LEAST_RATE)
+
+    def _in_cells(self, positions: np.ndarray) -> np.ndarray:
+        return np.interp(self.grid.time(positions), self.grid.cuts, self.edges)
+
+    def _covered(self, starts: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted share of each cell that the spans cover."""
+        size = len(self.edges)
+        covered = np.zeros(size)
+        for sign, bound in (1, starts), (-1, ends):
+            cell = bound.astype(int)
+            covered += sign * np.bincount(cell, weights, size).cumsum()
+            covered -= sign * np.bincount(cell, weights * (bound - cell), size)
+        return covered[:-1].clip(0)
 
 
-def _smoothed(count: np.ndarray, exposure: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Rates per cell, as smooth as the counts allow, but with any heaps that are not noise."""
-
-    def trend(scale: np.ndarray | int, bandwidth: int, own_cell: bool) -> np.ndarray:
-        offsets = np.arange(-3 * bandwidth, 3 * bandwidth + 1)
-        kernel = np.exp(-((offsets / bandwidth) ** 2) / 2) * (own_cell | (offsets != 0))
-        overall = (count.sum() + 0.5) / ((exposure * scale).sum() + 1e-9)
-        events, time = (convolve1d(v, kernel, mode="constant") for v in (count, exposure * scale))
-        return scale * (events + 0.5) / (time + 0.5 / overall)
-
-    def held_out_fit(choice: tuple[np.ndarray | int, int]) -> float:
-        rates = trend(*choice, own_cell=False)
-        return float(count @ np.log(rates) - exposure @ rates)
-
-    # The hazard may be smoother per unit of time or per cell.
-    scales: list[np.ndarray | int] = [widths / widths.mean(), 1]
-    choices = [(scale, bandwidth) for scale in scales for bandwidth in BANDWIDTHS]
-    rates = trend(*max(choices, key=held_out_fit), own_cell=True)
-    expected = rates * exposure
-    excess = ((count - expected) ** 2 - 1.3 * expected).sum() / ((expected**2).sum() + 1e-9)
-    excess = min(max(excess, 0), 1)  # The variance of a gamma prior on each cell's departure.
-    return rates * (1 + excess * count) / (1 + excess * expected)
+class _Knots(NamedTuple):
+    of_cell: np.ndarray
+    times: np.ndarray
 
 
-def _covered(positions: np.ndarray, weights: np.ndarray, cells: int) -> np.ndarray:
-    """The weighted time that spans from 0 to `positions` spend in each cell."""
-    whole = positions.astype(int)
-    passed = np.bincount(whole, weights, cells + 1)[::-1].cumsum()[::-1]
-    return passed[1:] + np.bincount(whole, weights * (positions - whole), cells + 1)[:-1]
+class _Smoother:
+    """From one cause's counts to its rates per cell, at a smoothness chosen on the first counts."""
+
+    def __init__(self, counts: np.ndarray, exposure: np.ndarray, grid: Grid) -> None:
+        self.widths = grid.widths
+        self.middles = grid.cuts[:-1] + grid.widths / 2 - min(grid.origin, 0)
+        followed = np.arange(grid.cells) <= np.argmax(
+            exposure.cumsum() > (1 - 1e-9) * exposure.sum()
+        )
+        self.at_risk = (exposure + 1e-9 * followed) * grid.widths
+        self.heaps = _heaps(counts, self.at_risk)
+        self.smooth = followed & ~self.heaps
+        self.knots = self._pool(counts[self.smooth], self.middles[self.smooth])
+        self.exposure = self._by_knot(self.at_risk)
+        pooled = self._with_prior(counts)
+        self.prior = smoothing.choose_prior(self.knots.times, pooled, self.exposure)
+        self.log_rates = smoothing.flat_log_rates(pooled, self.exposure)
+
+    def rates(self, counts: np.ndarray) -> np.ndarray:
+        pooled = self._with_prior(counts)
+        self.log_rates = smoothing.fit(self.prior, pooled, self.exposure, self.log_rates)
+        hazard = np.exp(np.interp(self.middles, self.knots.times, self.log_rates))
+        hazard[self.heaps] = counts[self.heaps] / self.at_risk[self.heaps]
+        return (hazard * self.widths).clip(LEAST_RATE)
+
+    def _with_prior(self, counts: np.ndarray) -> np.ndarray:
+        return self._by_knot(counts) + PRIOR_EVENTS * self.exposure / self.exposure.sum()
+
+    def _by_knot(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.knots.of_cell, values[self.smooth])
+
+    @staticmethod
+    def _pool(counts: np.ndarray, middles: np.ndarray) -> _Knots:
+        """A knot for each cell or, if they are many, for runs that are short where events crowd."""
+        of_cell = np.arange(len(counts))
+        if len(counts) > MAX_KNOTS:
+            progress = (counts + counts.mean() + 1e-9).cumsum()
+            _, of_cell = np.unique(
+                np.ceil(MAX_KNOTS * progress / progress[-1]), return_inverse=True
+            )
+        return _Knots(of_cell, np.bincount(of_cell, middles) / np.bincount(of_cell))
+
+
+def _heaps(counts: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
+    """The cells with far more events than their neighbours on either side would lead to."""
+    heaps = (counts > 0) & (at_risk > 0) & (np.count_nonzero(at_risk) > 1)
+    near = np.ones(HEAP_NEIGHBOURS)
+    for side in slice(None, len(counts)), slice(HEAP_NEIGHBOURS + 1, None):
+        events, time = (np.convolve(np.pad(v, 1), near)[side] for v in (counts, at_risk))
+        share = at_risk / (at_risk + time).clip(np.finfo(float).tiny)
+        as_many_by_chance = betainc(counts, events + 1, share)
+        heaps &= (as_many_by_chance < HEAP_P_VALUE) | (time == 0)
+    return heaps
+
+
+def _within_noise(counts: np.ndarray, others: np.ndarray, errors: float) -> bool:
+    return bool((np.abs(counts - others) <= errors * np.sqrt(counts + 1)).all())
+
+
+def _at_nodes(rates: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Rates per position that keep each cell's integral, and follow the hazard across the cuts."""
+    hazards = across_cuts(rates / widths)
+    hazards[[0, -1]] *= hazards[[0, -1]] / hazards[[1, -2]]  # The trend goes on to each end.
+    at_cuts = np.minimum(hazards * across_cuts(widths), MAX_CUT_RATIO * across_cuts(rates))
+    return with_middles(at_cuts, rates)

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..hazard.grid import Grid, piece_edges
+from ..hazard.grid import Grid
 from ..hazard.likelihood import TINY, inverse_softplus
+from ..hazard.nodes import piece_edges
 from .isf_net import ISFNet
 
 NEARLY_CERTAIN = 1 - 1e-7  # The largest chance below 1 in float32.
@@ -42,6 +43,10 @@ class Ensemble(nn.Module):
     @property
     def grid(self) -> Grid:
         return self.nets[0].grid
+
+    @property
+    def logits_per_row(self) -> int:
+        return sum(net.logits_per_row for net in self.nets)
 
     def predict(self, *input: Tensor) -> Tensor:
         """The logits at which the curves equal the members' mean at the edge of every piece."""

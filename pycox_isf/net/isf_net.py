@@ -1,24 +1,32 @@
 """The complete net: encoder, time code and head, on a grid."""
 
+import json
 import math
+import re
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._utils.types import Vector
 from .._utils.validation import count
-from ..data.frames import Names
+from ..data.frames import Names, names_from_json
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
+from ..hazard.nodes import refine_nodes
+from ..hazard.target import Target
+from .baseline import baseline_offsets, marginal_rate
 from .heads import MLPHead, TimeCode, apply_head
 
 WIDTH = 32
 PAPER_UNITS = 256, 512, 256
 PAPER_BASE = 10_000.0
+NOTES = "_notes"  # The key, in a state_dict, of what is no tensor.
+TYPE_ERROR = re.compile("type|not implemented for")
 
 
 class ISFNet(nn.Module):
@@ -37,9 +45,12 @@ class ISFNet(nn.Module):
         baseline: fixed offsets to the logits, from `marginal_baseline`, so that the net need only
             scale the marginal hazard.
         causes: the number of competing risks.
+        finds_baseline: without a `baseline`, take one from the rows of the first fit.
     """
 
     feature_names: Names = None  # Those of the frames that it was trained on.
+    finds_baseline = True
+    smooth_clock = False  # As in file format 1, until a fit.
     code: Tensor
     baseline: Tensor | None
 
@@ -52,12 +63,15 @@ class ISFNet(nn.Module):
         gain: float = 0.25,
         baseline: Tensor | None = None,
         causes: int = 1,
+        finds_baseline: bool = True,
     ) -> None:
         super().__init__()
         self.encoder = encoder
         self.width = width
         self.gain = gain
         self.causes = count(causes, "causes")
+        self.finds_baseline = finds_baseline
+        self.smooth_clock = True
         self.head = MLPHead(width, causes=causes) if head is None else head
         self.time_code = TimeCode() if time_code is None else time_code
         self.bias = nn.Parameter(torch.zeros(causes, 1))
@@ -86,7 +100,8 @@ class ISFNet(nn.Module):
         width = PAPER_UNITS[-1]
         head = MLPHead(width, norm=True, causes=causes)
         time_code = TimeCode(span=None, base=PAPER_BASE)
-        return cls(nn.Sequential(*layers), width, head, time_code, gain=1.0, causes=causes)
+        encoder = nn.Sequential(*layers)
+        return cls(encoder, width, head, time_code, gain=1.0, causes=causes, finds_baseline=False)
 
     @property
     def cells(self) -> int:
@@ -96,7 +111,11 @@ class ISFNet(nn.Module):
     def grid(self) -> Grid:
         if not self.cells:
             raise ValueError("The net has no grid. Pass `duration_index=labtrans.cuts` to ISF.")
-        return Grid(self._cuts)
+        return Grid(self._cuts) if self.smooth_clock else Grid.even_within_cells(self._cuts)
+
+    @property
+    def logits_per_row(self) -> int:
+        return self.causes * (2 * self.cells + 1)
 
     @property
     def cuts(self) -> np.ndarray | None:
@@ -128,6 +147,23 @@ class ISFNet(nn.Module):
         if self.cells:
             self.code = self._code(sub=1)
 
+    def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        # As bytes, since much code takes every entry of a state_dict for a tensor.
+        notes = {"feature_names": self.feature_names, "smooth_clock": self.smooth_clock}
+        text = bytearray(json.dumps(notes), "ascii")
+        destination[prefix + NOTES] = torch.frombuffer(text, dtype=torch.uint8)
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *rest: object) -> None:
+        text = state_dict.pop(prefix + NOTES, None)
+        if prefix + "bias" in state_dict:  # And not the encoder's weights alone.
+            notes = {} if text is None else json.loads(text.cpu().numpy().tobytes())
+            self.smooth_clock = notes.get("smooth_clock", False)
+            self.feature_names = names_from_json(notes.get("feature_names")) or self.feature_names
+            baseline = state_dict.get(prefix + "baseline")
+            self.baseline = None if baseline is None else baseline.to(self.bias, copy=True)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
     def __getstate__(self) -> dict[str, object]:
         # A file from `save_net` may hold only layers and tensors.
         return {name: value for name, value in super().__getstate__().items() if name != "grid"}
@@ -148,6 +184,17 @@ class ISFNet(nn.Module):
         """
         with torch.no_grad():
             self.bias.copy_(inverse_softplus(rate).view(-1, 1))
+
+    def _prepare(self, target: Target | None, subjects_per_weight: float) -> None:
+        """Before a fit: take the targets' clock and, from `target`, the marginal hazard."""
+        if not self.smooth_clock:
+            self.smooth_clock = True
+            vars(self).pop("grid", None)
+        if target is not None:
+            self.start_at(marginal_rate(target, self.causes))
+            if self.baseline is None and self.finds_baseline:
+                offsets = baseline_offsets(target, self.grid, self.causes, subjects_per_weight)
+                self.baseline = offsets.to(self.bias)
 
     def forward(self, *input: Tensor, window: Tensor | None = None) -> Tensor | tuple[Tensor, ...]:
         """The logits for training.
@@ -189,11 +236,14 @@ class ISFNet(nn.Module):
     ) -> tuple[Tensor, ...]:
         try:
             out = encoder(*input)
-        except RuntimeError:
+        except RuntimeError as error:
             # Only the encoder knows whether whole numbers are indices, masks or measurements.
-            if not any(map(_is_whole, input)):
+            if not (TYPE_ERROR.search(str(error)) and any(map(_is_whole, input))):
                 raise
-            out = encoder(*(x.to(self.bias.dtype) if _is_whole(x) else x for x in input))
+            try:
+                out = encoder(*(x.to(self.bias.dtype) if _is_whole(x) else x for x in input))
+            except RuntimeError as second:
+                raise (error if TYPE_ERROR.search(str(second)) else second) from None
         return tuple(out) if isinstance(out, tuple | list) else (out,)
 
     def _logits(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
@@ -226,14 +276,4 @@ def _is_whole(x: object) -> bool:
 
 def _refined(logits: Tensor, sub: int) -> Tensor:
     """Logits at the nodes of a grid `sub` times finer, with every cell's integral kept."""
-    if sub == 1:
-        return logits
-    rates = nn.functional.softplus(logits)
-    size = (rates.shape[1] - 1) * sub + 1
-    fine = nn.functional.interpolate(rates[None], size, mode="linear", align_corners=True)[0]
-    inner = fine[:, :-1].unflatten(1, (-1, 2 * sub))[..., 1:]
-    ends = rates[:, :-1:2] + rates[:, 2::2]
-    wanted = sub * (ends + 4 * rates[:, 1::2]) - ends
-    found = 4 * inner[..., ::2].sum(-1) + 2 * inner[..., 1::2].sum(-1)
-    cells = torch.cat([rates[:, :-1:2, None], inner * (wanted / found)[..., None]], -1)
-    return inverse_softplus(torch.cat([cells.flatten(1), rates[:, -1:]], 1))
+    return logits if sub == 1 else inverse_softplus(refine_nodes(F.softplus(logits), sub))

@@ -67,6 +67,7 @@ def compare(
         scores and the reason in `error`.
     """
     labelled = _labelled(models)
+    validation.same_order(X, y)
     outcomes = Outcomes.read(y)
     _, events = outcomes.durations_and_events("study.compare")
     X = X if isinstance(X, pd.DataFrame | np.ndarray) else as_table(X)

@@ -54,8 +54,8 @@ def score(model: Model, x: Table, durations: Array, events: Array) -> dict[str, 
     grid = np.linspace(durations.min(), np.quantile(durations, BRIER_END), BRIER_TIMES)
     seen = np.unique(durations[events == 1])
     times = np.union1d(grid, seen[:: len(seen) // MAX_CONCORDANCE_TIMES + 1])
-    with warnings.catch_warnings():  # Every model is flat past its training times.
-        warnings.filterwarnings("ignore", ".* past the last cut")
+    with warnings.catch_warnings():  # The latest events of a fold may lie anywhere.
+        warnings.filterwarnings("ignore", ".* beyond follow-up")
         surv = pd.DataFrame(as_predictor(model).survival(x, times).T, times)
     scores = EvalSurv(surv, durations, events, censor_surv="km")
     return {"c_td": scores.concordance_td("half_ties"), "ibs": scores.integrated_brier_score(grid)}

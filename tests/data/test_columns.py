@@ -1,3 +1,5 @@
+from string import ascii_lowercase
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ CLEAN = pd.DataFrame(
         "site": RNG.choice(["Zürich", "NA", "007"], 200).astype(object),
     }
 )
+
+DATE_FORMS = ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%y %H:%M", "%d%b%y", "%A %B %d, %Y", "%b-%y", "%Y-%m"]
 
 
 def matrix(table, new=None):
@@ -48,13 +52,49 @@ def test_gaps_are_filled_and_flagged():
 
 
 def test_an_unseen_level_is_the_average_row():
-    found = matrix(CLEAN[["site"]], pd.DataFrame({"site": ["Oslo", None]}))
+    with pytest.warns(UserWarning, match="'site'.*'Oslo'.* 2 of 2 rows"):
+        found = matrix(CLEAN[["site"]], pd.DataFrame({"site": ["Oslo", None]}))
     np.testing.assert_allclose(found, [matrix(CLEAN[["site"]]).mean(0)] * 2, atol=1e-6)
 
 
 def test_codes_keep_their_level_when_a_gap_makes_them_floats():
     codes = pd.DataFrame({"stage": pd.Categorical([1, 2, 3] * 5)})
-    assert matrix(codes, pd.DataFrame({"stage": [2.0, np.nan]}))[0].tolist() == [0, 1, 0]
+    with pytest.warns(UserWarning, match="a gap"):
+        assert matrix(codes, pd.DataFrame({"stage": [2.0, np.nan]}))[0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "recode"),
+    [("site", lambda c: c.str[1]), ("smoker", lambda c: c + 1), ("age", lambda c: c * 365)],
+)
+def test_a_column_in_another_coding_is_refused(name, recode):
+    with pytest.raises(ValueError, match=f"'{name}'.* training"):
+        matrix(CLEAN, CLEAN.assign(**{name: recode(CLEAN[name])}))
+
+
+@pytest.mark.parametrize("sentinel", [-99, 999])
+def test_a_sentinel_is_pointed_out(sentinel):
+    marked = CLEAN.assign(age=CLEAN.age.mask(CLEAN.index < 5, sentinel))
+    for table, new in (CLEAN, marked), (CLEAN, marked[:5]), (marked, CLEAN):
+        with pytest.warns(UserWarning, match=f"'age'.*{sentinel}.*NaN"):
+            matrix(table, new)
+
+
+@pytest.mark.parametrize(
+    "column", [lambda s: s, lambda s: s.map("P{}".format), lambda s: pd.Categorical(s + 1)]
+)
+def test_the_subjects_id_is_no_feature(column):
+    subjects = np.arange(30).repeat(15)
+    with pytest.raises(ValueError, match="'record'.*ID"):
+        Columns.fit(pd.DataFrame({"record": column(pd.Series(subjects))}), subjects=subjects)
+
+
+@pytest.mark.parametrize(
+    "levels", [["May", "June"], ["10-19", "20-29"], ["1.2.3", "2.0.1"], [*ascii_lowercase]]
+)
+def test_categories_are_taken_for_nothing_else(levels):
+    table = pd.DataFrame({"kind": np.random.default_rng(0).choice(levels, 200)})
+    assert matrix(table).shape == (200, len(levels))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +102,9 @@ def test_codes_keep_their_level_when_a_gap_makes_them_floats():
     [
         (pd.date_range("2020", periods=200), "dates.*Replace it"),
         (pd.date_range("2020", periods=200).date, "dates"),
-        (pd.date_range("2020", periods=200).strftime("%d/%m/%Y"), "dates"),
+        *[(pd.date_range("2020", periods=200).strftime(form), "dates") for form in DATE_FORMS],
+        (np.repeat([f"P{i}" for i in range(25)], 8), "like an ID"),
+        (RNG.choice([f"P{i}" for i in range(70)], 200), "like an ID"),
         ([f"P{i}" for i in range(200)], "like an ID. Drop it"),
         (CLEAN.age.astype(str), "pd.to_numeric"),
         (np.r_[np.ones(199), np.inf], "infinite in row 199"),

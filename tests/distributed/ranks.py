@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torchtuples as tt
 
-from pycox_isf import ISF
+from pycox_isf import ISF, TabularEncoder
 from pycox_isf.distributed import DistributedISF
 
 from ..helpers import mlp, simulated
@@ -59,8 +59,8 @@ def of_kind(kind, outcomes):
     x, y, weights = observed(outcomes, 200)
     labtrans = kind.label_transform()
     target = labtrans.fit_transform(y, weights=weights)
-    net = torch.nn.Linear(1, labtrans.out_features)
-    model = kind(net, tt.optim.SGD(0.1), "cpu", labtrans.cuts, causes=labtrans.causes)
+    net = TabularEncoder(1, dropout=0)  # Its embedding is unused.
+    model = kind(net, tt.optim.SGD(0.1), "cpu", causes=labtrans.causes)
     model.fit(x, target, 64, 3, verbose=False)
     return model.predict_cif(x[:2])
 

@@ -2,6 +2,8 @@ import copy
 import pickle
 import pickletools
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,7 @@ from pycox_isf import (
     ISF,
     ISFEstimator,
     ISFNet,
+    competing_risks,
     diagnostics,
     marginal_baseline,
     right_censored,
@@ -109,13 +112,15 @@ def test_scikit_learns_and_scikit_survivals_tools(fitted):
 def test_the_seed_decides_and_global_state_is_left_alone(data):
     def states():
         numpys = np.random.get_state()  # noqa: NPY002
-        return pickle.dumps((torch.get_rng_state().tolist(), numpys, random.getstate()))
+        return hash(pickle.dumps((torch.get_rng_state().tolist(), numpys, random.getstate())))
 
     before = states()
-    risks = [quick(random_state=s).fit(data[0], data[1:]).predict(data[0]) for s in (1, 1, 2, None)]
+    risks = [quick(random_state=s).fit(data[0], data[1:]).predict(data[0]) for s in (1, 1, 2)]
     assert states() == before
     assert (risks[0] == risks[1]).all()
     assert (risks[0] != risks[2]).any()
+    first, second = (quick(random_state=None).fit(data[0], data[1:]) for _ in range(2))
+    assert (first.predict(data[0]) != second.predict(data[0])).any()
 
 
 def test_save_load_and_pickle(fitted):
@@ -148,11 +153,14 @@ def test_the_second_argument_is_always_times(fitted, name):
         predict(table, 5, 100)
 
 
-def test_format_1_opens_for_ever():
-    model = ISFEstimator.load(SAVED / "estimator-1.pt")
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_opens_for_ever(version):
+    model = ISFEstimator.load(SAVED / f"estimator-{version}.pt")
     table = pd.DataFrame({"age": [40, None, 75], "arm": ["a", "b", "new"]})
-    expected = np.loadtxt(SAVED / "estimator-1.txt")
-    np.testing.assert_allclose(model.predict_surv(table, times=[1, 5, 9]), expected, atol=1e-5)
+    expected = np.loadtxt(SAVED / f"estimator-{version}.txt")
+    with pytest.warns(UserWarning, match="'arm' has a level that training did not"):
+        surv = model.predict_surv(table, times=[1, 5, 9])
+    np.testing.assert_allclose(surv, expected, atol=1e-5)
 
 
 def test_weights_shift_the_curve_as_repeated_rows_would():
@@ -191,7 +199,42 @@ def test_a_study_hands_it_the_raw_table(fitted):
     assert study.compare([quick()], table, y, folds=2, verbose=False).c_td.min() > 0.65
 
 
+def test_step_functions_go_on_into_the_tail(fitted):
+    model, table, _ = fitted
+    late = 1.3 * model.unique_times_[-1]
+    (surv,) = model.predict_survival_function(table[:1])
+    (total,) = model.predict_cumulative_hazard_function(table[:1])
+    expected = model.predict_cumulative_hazard(table[:1], late).item()
+    assert total(late) == pytest.approx(expected, rel=1e-5)
+    assert surv([0, late]) == pytest.approx([1, np.exp(-expected)], rel=1e-4)
+
+
+def test_a_pipeline_gives_curves_whatever_was_imported():
+    program = """
+import numpy as np, pycox_isf as isf
+from sklearn.pipeline import make_pipeline
+x = np.random.default_rng(0).normal(size=(60, 2))
+y = isf.right_censored(np.exp(x[:, 0]), np.ones(60))
+pipeline = make_pipeline(isf.ISFEstimator(n_splits=1, max_epochs=1)).fit(x, y)
+print(pipeline.predict_survival_function(x)[0](0))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["1.0"], done.stderr
+
+
+def test_chunks_shrink_as_the_causes_grow(monkeypatch):
+    rng, x = np.random.default_rng(0), np.zeros((2048, 1))
+    y = competing_risks(rng.exponential(size=300), rng.integers(21, size=300))
+    model = quick(max_epochs=1).fit(x[:300], y)
+    sizes, predict = [], model.net.predict
+    monkeypatch.setattr(model.net, "predict", lambda x: sizes.append(len(x)) or predict(x))
+    model.predict_surv(x, times=1)
+    assert max(sizes) * model.net.logits_per_row < 2**22
+
+
 def test_too_little_data():
+    with pytest.raises(ValueError, match="`max_epochs` must be a whole number of at least 1"):
+        quick(max_epochs=0).fit(np.eye(9), (np.ones(9), np.ones(9)))
     with pytest.raises(ValueError, match="no events"):
         quick().fit(np.eye(9), (np.ones(9), np.zeros(9)))
     with pytest.raises(ValueError, match="5 folds need as many subjects; there are 1"):

@@ -143,5 +143,19 @@ def test_the_order_of_times_is_irrelevant_and_that_of_labels_is_not():
     surv, y = study_of(50, 0)
     scores = EvalSurv(surv, y, censor_surv="km")
     assert scores.integrated_brier_score([3, 1, 2, 1]) == scores.integrated_brier_score([1, 2, 3])
-    with pytest.warns(UserWarning, match="different orders"):
+    with pytest.raises(ValueError, match="different orders"):
         EvalSurv(surv[[1, 0, *range(2, 50)]], pd.Series(y.lower), np.isfinite(y.upper))
+
+
+def test_times_that_differ_by_round_off_score_as_ties():
+    rng = np.random.default_rng(0)
+    surv, y = study_of(400, 0)
+    years, events, age = np.ceil(y.lower), np.isfinite(y.upper), rng.uniform(40, 80, 400)
+
+    def scores(durations):
+        found = EvalSurv(surv.iloc[::10], durations, events, "km")
+        weighted = *found.brier_score([2, 3]), *found.auc([2]), found.concordance_uno(3)
+        return found.concordance_td(), *weighted, *found.calibration_table(2).observed
+
+    assert len(set(age + years - age)) > len(set(years))
+    np.testing.assert_allclose(scores(age + years - age), scores(years), atol=1e-12)

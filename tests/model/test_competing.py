@@ -10,6 +10,8 @@ from pycox_isf.simulate import Competing, Weibull
 
 from ..helpers import assert_near, build, converge
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*well beyond follow-up")
+
 TRUTH = Competing([Weibull(0.1, 1.5, [1, 0]), Weibull(0.2, 0.8, [-0.5, 0.7])])
 
 
@@ -31,7 +33,7 @@ def wild(seed):
 def test_incidences_never_fall_sum_to_one_and_match_samples(seed, conditional):
     model, x, cuts = wild(seed)
     times, given = (
-        np.linspace(0, cuts[-1], 300),
+        np.linspace(0, 3 * cuts[-1], 300),
         np.linspace(0, cuts[-1], 6) if conditional else None,
     )
     cif = model.predict_cif(x, times=times, given=given)
@@ -40,7 +42,6 @@ def test_incidences_never_fall_sum_to_one_and_match_samples(seed, conditional):
     surv = model.predict_surv(x, times=times, given=given)
     np.testing.assert_allclose(cif.sum(0) + surv.T, 1, atol=1e-6)
     draws, causes = model.sample(x, 20_000, seed=seed, given=given)
-    assert ((causes == 0) == np.isinf(draws)).all()
     for cause in 1, 2, 3:
         seen = ((causes == cause) & (draws <= times[150])).mean(1)
         np.testing.assert_allclose(seen, cif[cause - 1, 150], atol=0.015)

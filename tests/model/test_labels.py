@@ -6,7 +6,14 @@ from pycox.models import LogisticHazard
 from sklearn.model_selection import train_test_split
 from sksurv.util import Surv
 
-from pycox_isf import ISFLoss, LabTransISF, interval_censored, right_censored
+from pycox_isf import (
+    ISFLoss,
+    LabTransISF,
+    competing_risks,
+    interval_censored,
+    right_censored,
+    start_stop,
+)
 
 
 @pytest.mark.parametrize("arguments", [(20,), (12, "quantiles"), (7, "equidistant", 1e-3)])
@@ -43,7 +50,31 @@ def test_events_become_densities_only_where_entries_fall_inside_cells():
     on_cuts = LabTransISF([0, 2, 4]).fit_transform(right_censored([3, 1], [1, 1], [2, 0]))
     assert on_cuts[0].tolist() == [[1, 1, 2], [0, 0, 1]]
     labtrans = LabTransISF([0, 2, 4]).fit(right_censored([3, 1], [1, 1], [2.5, 0]))
-    assert labtrans.transform([1], [1])[0].tolist() == [[0, 0.5, 0.5]]
+    assert labtrans.transform([1, 3], [1, 1])[0].tolist() == [[0, 0, 1], [0, 1.5, 1.5]]
+
+
+def test_visits_are_the_cuts_and_nobody_enters_or_leaves_between_them():
+    y = right_censored([7, 30, 90] * 3 + [45, 90], [1] * 9 + [0, 1], [0] * 10 + [12])
+    labtrans = LabTransISF()
+    bounds, _ = labtrans.fit_transform(y)
+    assert labtrans.cuts.tolist() == [0, 7, 30, 90]
+    assert bounds[-2:].tolist() == [[0, 2, 2], [1, 2, 3]]
+
+
+def test_a_heap_has_a_cell_to_itself(data):
+    durations = np.r_[data[1], np.full(20, 6.0)]
+    labtrans = LabTransISF().fit(durations, np.ones(320))
+    cell = labtrans.cuts.tolist().index(6)
+    assert labtrans.cuts[cell - 1] >= durations[durations < 6].max()
+
+
+def test_times_that_differ_by_round_off_are_tied():
+    rng = np.random.default_rng(0)
+    years, age = rng.geometric(0.3, 500).astype(float), rng.uniform(40, 80, 500)
+    found = LabTransISF().fit_transform(age + years - age, years < 9)
+    np.testing.assert_equal(found, LabTransISF().fit_transform(years, years < 9))
+    y = start_stop([1, 1], [0, 0.3], [0.1 + 0.2, 1], [0, 1])
+    assert y.entry[1] == y.lower[0]
 
 
 def test_default_grid_follows_whole_months_and_late_origins():
@@ -107,6 +138,13 @@ def test_rows_with_no_time_at_risk_are_counted_and_add_nothing():
     assert len(set(bounds[1])) == 1
 
 
+def edited(**fields):
+    y = competing_risks([2], [1])
+    for name, value in fields.items():
+        y[name] = value
+    return y
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -120,6 +158,13 @@ def test_rows_with_no_time_at_risk_are_counted_and_add_nothing():
         (lambda: right_censored(pd.to_timedelta([1], "D"), [1]), "time spans"),
         (lambda: right_censored([1, 2], [1, 1], [0, 3]), "before `entry`.*row 1"),
         (lambda: interval_censored([1, 3], [2, 2]), "above `upper`.*row 1.*Swap"),
+        (lambda: interval_censored([None], [-1]), "`upper` is negative"),
+        (lambda: competing_risks([1, 2], [1]), "`durations` has 2, `causes` has 1"),
+        (lambda: LabTransISF().fit(np.array([(1, 2.0)], "i4, f8")), "'f0'.* as booleans"),
+        (lambda: LabTransISF().fit(edited(lower=-1)), "`lower` is negative"),
+        (lambda: LabTransISF().fit(edited(lower=3)), "`lower` is above `upper`"),
+        (lambda: LabTransISF().fit(edited(cause=0)), "cause and the bounds disagree"),
+        (lambda: LabTransISF(t_max="9"), "`t_max` must be a positive"),
         (lambda: interval_censored([None], [None]), "Both bounds"),
         (lambda: LabTransISF(epsilon=1).fit([1e9], [1]), "limit is 50,000.*epsilon=2e"),
         (lambda: LabTransISF(10**9), "limit is 50,000"),

@@ -7,6 +7,8 @@ from torch import nn
 from pycox_isf import ISF, ISFNet, interval_censored, right_censored
 from pycox_isf.model import inference
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*well beyond follow-up")
+
 
 def wild(seed, unit=1.0):
     """An untrained model with steep hazards on an uneven grid, and rows for it."""
@@ -65,12 +67,9 @@ def test_quantiles_and_rmst_agree_with_the_curve(seed, conditional):
     given = np.linspace(0, cuts[-1], 9) if conditional else None
     levels = np.array([0.01, 0.3, 0.5, 0.95])
     for row, quantiles in enumerate(model.predict_quantile(x, levels, given=given)):
-        reached = np.isfinite(quantiles)
-        times = quantiles.clip(max=cuts[-1])
-        surv = model.predict_surv(x, times=times, given=given)[row]
-        np.testing.assert_allclose(surv[reached], 1 - levels[reached], atol=1e-4)
-        assert (surv[~reached] > 1 - levels[~reached]).all()
-    times = np.linspace(0, 0.9 * cuts[-1], 20_001)
+        surv = model.predict_surv(x, times=quantiles, given=given)[row]
+        np.testing.assert_allclose(surv, 1 - levels, atol=1e-4)
+    times = np.linspace(0, (0.9 + seed // 4) * cuts[-1], 100_001)
     area = np.trapezoid(model.predict_surv(x, times=times, given=given), times)
     np.testing.assert_allclose(model.predict_rmst(x, times[-1], given=given), area, rtol=1e-4)
 
@@ -78,7 +77,7 @@ def test_quantiles_and_rmst_agree_with_the_curve(seed, conditional):
 @SEEDS
 def test_samples_follow_the_curve(seed):
     model, x, cuts = wild(seed)
-    draws, times = model.sample(x, 20_000, seed=seed), np.linspace(0, cuts[-1], 25)
+    draws, times = model.sample(x, 20_000, seed=seed), np.linspace(0, 2 * cuts[-1], 25)
     found = (draws[:, :, None] > times).mean(1)
     np.testing.assert_allclose(found, model.predict_surv(x, times=times), atol=0.015)
     np.testing.assert_allclose(draws, model.sample(x, 20_000, seed=seed, batch_size=2), rtol=1e-3)
@@ -104,16 +103,44 @@ def test_a_constant_hazard_gives_the_exponential_distribution():
     assert model.predict_rmst(x, 7) == pytest.approx(4 * truth.cdf(7))
     y = interval_censored([3, 3, 1, 0], [3, np.inf, 5, 2], entry=[0, 1, 0, 0])
     expected = [truth.pdf(3), truth.sf(2), truth.sf(1) - truth.sf(5), truth.cdf(2)]
+    for predictor in model, model.interpolate(3):
+        np.testing.assert_allclose(predictor.log_likelihood(x, y), np.log(expected), rtol=1e-6)
+
+    y = interval_censored([70, 70, 30, 50], [70, np.inf, 70, 70], entry=[0, 45, 0, 0])
+    expected = [truth.pdf(70), truth.sf(25), *(truth.sf([30, 50]) - truth.sf(70))]
     np.testing.assert_allclose(model.log_likelihood(x, y), np.log(expected), rtol=1e-6)
+    assert model.predict_quantile(x, 0.5, given=100) == pytest.approx(100 + truth.median())
 
 
-def test_past_the_grid_curves_are_flat_with_a_warning():
+@SEEDS
+def test_past_the_grid_the_hazard_keeps_its_mean_over_the_last_tenth(seed):
+    model, x, cuts = wild(seed)
+    stretch = np.ptp(cuts) / 10
+    times = cuts[-1] + stretch * np.array([-1, 0, 1, 2])
+    steps = np.diff(model.predict_cumulative_hazard(x, times=times))
+    np.testing.assert_allclose(steps, steps[:, :1].repeat(3, 1), atol=1e-4)
+    hazard = model.predict_hazard(x, times=times[-1])
+    np.testing.assert_allclose(hazard * stretch, steps[:, :1], atol=1e-4)
+    assert (model.predict_surv(x, times=np.inf) == 0).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_answers_well_beyond_follow_up_are_warned_of():
     model, x, cuts = wild(0)
-    times = [cuts[-1], 2 * cuts[-1], np.inf]
-    with pytest.warns(UserWarning, match="2 requested times lie past"):
-        surv = model.predict_surv_df(x, times=times)
-    assert surv.index.tolist() == times
-    assert (surv == surv.iloc[0]).all(axis=None)
+    model.predict_surv(x, times=1.4 * cuts[-1])
+    with pytest.warns(UserWarning, match="1 requested times lie well beyond") as caught:
+        model.predict_surv(x, times=[cuts[-1], 2 * cuts[-1]])
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="quantiles lie well beyond"):
+        model.predict_quantile(x, 1 - 1e-9)
+
+
+@SEEDS
+def test_the_hazard_does_not_jump_at_the_cuts(seed):
+    model, x, cuts = wild(seed)
+    for predictor in model, model.interpolate(4):
+        before, after = (predictor.predict_hazard(x, times=cuts[1:-1] + d) for d in (-1e-5, 1e-5))
+        np.testing.assert_allclose(before, after, rtol=1e-6)
 
 
 def test_interpolation_asks_the_net_afresh_and_converges():

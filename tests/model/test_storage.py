@@ -1,8 +1,10 @@
+import io
 import os
 import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torchtuples as tt
@@ -127,6 +129,7 @@ def with_weights(net, path):
     return model
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
     ("name", "open_file"),
     [
@@ -138,8 +141,57 @@ def with_weights(net, path):
         ("tabular-weights", lambda path: with_weights(tabular_net(), path)),
     ],
 )
-def test_every_kind_of_format_1_file_gives_its_stored_curves(name, open_file):
-    model = open_file(SAVED / f"{name}-1.pt")
-    expected = np.loadtxt(SAVED / f"{name.split('-')[0]}-1.txt")
+def test_every_kind_of_file_gives_its_stored_curves(name, open_file, version):
+    model = open_file(SAVED / f"{name}-{version}.pt")
+    expected = np.loadtxt(SAVED / f"{name.split('-')[0]}-{version}.txt")
     found = model.predict_cif(np.eye(3), times=[1, 5, 9])
     np.testing.assert_allclose(found.reshape(-1, 3), expected, atol=1e-5)
+
+
+def test_an_old_model_has_the_tail_too():
+    model = ISF.load(SAVED / "isf-1.pt")
+    end = model.duration_index[-1]
+    steps = np.diff(model.predict_cumulative_hazard(np.eye(3), times=[0.9 * end, end, 1.1 * end]))
+    np.testing.assert_allclose(steps[:, 1], steps[:, 0], rtol=1e-4)
+
+
+def test_weights_keep_the_columns_names(data):
+    frame = pd.DataFrame(data[0], columns=["a", "b", "ü"])
+    model, target = build(3, data[1:])
+    model.fit(frame, target, verbose=False)
+    model.save_model_weights("weights")
+    other = with_weights(mlp(3), "weights")
+    assert other.predict_surv_df(frame.iloc[:, ::-1]).equals(model.predict_surv_df(frame))
+
+
+def test_a_file_object_loads_and_an_instance_does_not(model, data):
+    model.save("model")
+    loaded = ISF.load(io.BytesIO(Path("model").read_bytes()))
+    assert loaded.predict_surv_df(data[0]).equals(model.predict_surv_df(data[0]))
+    with pytest.raises(TypeError, match=r"model = ISF.load\(path\)"):
+        model.load("model")
+
+
+def test_a_failed_save_names_the_users_path(model):
+    with pytest.raises(FileNotFoundError, match="absent/model.pt"):
+        model.save("absent/model.pt")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file: file["net"]["head"].update(hidden=10**9), "larger layers"),
+        (lambda file: file["net"].update(width=10**9), "larger layers"),
+        (lambda file: file["weights"].update(x=torch.ones(1).expand(10**11)), "larger tensors"),
+        (lambda file: file["net"]["head"].update(novel=1), "novel.*Upgrade"),
+        (lambda file: file["net"]["head"].update(type="Novel"), "Novel.*Upgrade"),
+        (lambda file: file.update(novel=1), "novel.*Upgrade"),
+    ],
+)
+def test_a_file_that_this_release_cannot_have_written(model, change, message):
+    model.save("model")
+    contents = torch.load("model")
+    change(contents)
+    torch.save(contents, "model")
+    with pytest.raises(ValueError, match=message):
+        ISF.load("model")

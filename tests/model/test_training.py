@@ -10,7 +10,7 @@ from torch import nn
 
 from pycox_isf import ISF, AverageWeights, ISFLoss, ISFNet, KeepBest
 
-from ..helpers import build, mlp
+from ..helpers import build, mlp, real_data
 
 EarlyStopping = tt.callbacks.EarlyStopping
 
@@ -154,15 +154,45 @@ def test_an_interrupt_leaves_a_usable_model_and_no_file(data, stopper):
     assert len(model.fit(*val, verbose=False).to_pandas()) == 3
 
 
-def test_the_grid_may_be_given_after_the_fit_as_in_pycox(data):
-    labtrans = ISF.label_transform(10)
-    model = ISF(mlp(3))
-    model.fit(data[0], labtrans.fit_transform(*data[1:]), verbose=False)
-    by_index = model.predict_surv(data[0])
-    model.duration_index = labtrans.cuts
-    np.testing.assert_allclose(model.predict_surv(data[0]), by_index, atol=1e-6)
-    with pytest.raises(ValueError, match="trained on 10 cuts"):
-        model.duration_index = [0, 1]
+def test_a_sliced_parameter_trains_and_its_neighbours_do_not(data):
+    whole, encoder = torch.randn(32, 6), nn.Linear(3, 32)
+    before, encoder.weight = whole.clone(), nn.Parameter(whole[:, :3])
+    model, target = build(3, data[1:], net=encoder)
+    model.fit(data[0], target, verbose=False)
+    assert (whole != before)[:, :3].all()
+    assert whole[:, 3:].equal(before[:, 3:])
+
+
+def test_fit_inside_autocast_learns(data):
+    def likelihood(mixed):
+        torch.manual_seed(0)
+        model, target = build(3, data[1:])
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            model.fit(data[0], target, 64, 10, verbose=False)
+            return model.log_likelihood(data[0], data[1:]).mean()
+
+    assert likelihood(True) == pytest.approx(likelihood(False), abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lr_finder_finds_a_rate_that_trains(seed):
+    x, *y = real_data("rotterdam")
+    torch.manual_seed(seed)
+    model, target = build(5, tuple(y), net=mlp(5, dropout=0.1))
+    assert 1e-3 < model.lr_finder(x, target, 256, tolerance=50).get_best_lr() < 0.2
+
+
+def test_an_encoders_own_error_is_reported_at_once(data):
+    class Broken(nn.Embedding):
+        def forward(self, codes):
+            calls.append(codes.dtype)
+            return super().forward(codes).view(7, 11, 13)
+
+    calls = []
+    model, target = build(3, data[1:], net=Broken(2, 32))
+    with pytest.raises(RuntimeError, match="shape .* is invalid"):
+        model.fit(data[2], target)
+    assert calls == [torch.int64]
 
 
 def test_wrong_targets_and_widths(data):
@@ -170,7 +200,11 @@ def test_wrong_targets_and_widths(data):
     with pytest.raises(ValueError, match="label_transform"):
         model.fit(x, data[1:])
     with pytest.raises(ValueError, match="same transform's `cuts`"):
-        model.fit(x, build(3, data[1:], 20)[1])
+        model.fit(x, tuple(map(torch.tensor, build(3, data[1:], 20)[1])))
+    with pytest.raises(ValueError, match="`val_data` must be a pair"):
+        model.fit(x, target, val_data=x)
+    with pytest.raises(ValueError, match="`input` must be a pair"):
+        model.fit(x)
     with pytest.raises(ValueError, match=r"different lengths: \[299, 300, 300\]"):
         model.fit(x[1:], target)
     with pytest.raises(ValueError, match=r"shape \[256, 32\], but returned \[256, 10\]"):

@@ -9,6 +9,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
+from ..._utils.forks import keep_children_serial
 from ..._utils.jit import jit, torchs_threads
 from .autograd import Gradients, Operands
 from .reference import NORM_EPS
@@ -208,6 +209,7 @@ def _parts(operands: Operands) -> int:
 def _launch(
     serial: Callable[..., None], parallel: Callable[..., None], parts: int, *tensors: Tensor
 ) -> None:
+    keep_children_serial()
     arrays = [tensor.numpy() for tensor in tensors]
     if parts == 1:
         serial(0, 1, *arrays)

@@ -1,0 +1,75 @@
+"""Columns that are no features as they stand: dates, IDs, and numbers held as text."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+FEW_LEVELS = 20  # Up to here, text is taken for a category whatever it looks like.
+TEXTS_INSPECTED = 100
+MOSTLY_DATES = 0.8
+MOSTLY_NUMBERS = 0.9
+ROWS_PER_ID = 5  # At most; or twice that, if the texts come in runs or in equal counts.
+SUBJECTS_PER_ID = 2
+
+_MONTHS = "January February March April May June July August September October November December"
+_MONTH = "(sept|" + "|".join(f"{name}|{name[:3]}" for name in _MONTHS.split()) + ")"
+_DAY = r"[0-3]?\d"
+_NUMBER = r"\d{1,4}(st|nd|rd|th)?"
+_GAP = r"[-/., ]"
+_FORMS = (
+    rf"\d{{4}}{_GAP}{_DAY}{_GAP}{_DAY}",  # 2024-03-01
+    rf"{_DAY}{_GAP}{_DAY}{_GAP}(\d\d|\d{{4}})",  # 1/3/24
+    rf"(19|20)\d\d[-/]{_DAY}|{_DAY}[-/](19|20)\d\d",  # 2024-03, 03/2024
+    rf"(?=.*\d)({_NUMBER}{_GAP}*)?{_MONTH}({_GAP}*{_NUMBER}){{0,2}}",  # 01MAR24; March 1st, 2024
+)
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+DATE = re.compile(rf"({_WEEKDAY})?({'|'.join(_FORMS)})([ T,]+\d\d?:.*)?", re.IGNORECASE)
+
+
+def holds_dates(column: pd.Series) -> TypeError:
+    return TypeError(
+        f"Column {column.name!r} holds dates or times. Replace it with a number, such as the age "
+        "at the start of follow-up, or drop it."
+    )
+
+
+def refuse_subject_column(column: pd.Series, subjects: np.ndarray) -> None:
+    if (column.astype(str).to_numpy() == subjects.astype(str)).all():
+        raise _holds_ids(column, "is the subjects' ID. Drop it, or make it the index.")
+
+
+def refuse_mistaken_text(column: pd.Series, labels: pd.Series, subjects: np.ndarray | None) -> None:
+    """`labels` are the column's texts without its gaps, and `subjects` those rows' subjects."""
+    counts = labels.value_counts()
+    commonest = counts.index[:TEXTS_INSPECTED]
+    if len(counts) and np.mean([bool(DATE.fullmatch(text)) for text in commonest]) > MOSTLY_DATES:
+        raise holds_dates(column)
+    if len(counts) <= FEW_LEVELS:
+        return
+    if subjects is not None and _names_subjects(labels, subjects):
+        raise _holds_ids(column, "has a text for each subject, like an ID. Drop it.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    numbers = pd.to_numeric(counts.index.str.replace(",", ""), errors="coerce")
+    if numbers.notna().mean() > MOSTLY_NUMBERS:
+        raise ValueError(
+            f"Column {column.name!r} is text that looks like numbers. Convert it with "
+            "pd.to_numeric if it measures something, or with astype('category') if these are codes."
+        )
+    in_runs = (labels != labels.shift()).sum() == len(counts)
+    regular = in_runs or counts.var() < counts.mean() / 2
+    if counts.mean() <= ROWS_PER_ID * (2 if regular else 1):
+        raise _holds_ids(
+            column,
+            f"has {len(counts)} different texts in {len(column)} rows, like an ID. Drop it or make "
+            "it the index; or, if it is a feature, astype('category').",
+        )
+
+
+def _names_subjects(labels: pd.Series, subjects: np.ndarray) -> bool:
+    return pd.Series(subjects).groupby(labels.to_numpy()).nunique().mean() < SUBJECTS_PER_ID
+
+
+def _holds_ids(column: pd.Series, finding: str) -> ValueError:
+    return ValueError(f"Column {column.name!r} {finding}")
