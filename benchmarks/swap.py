@@ -13,7 +13,7 @@ from pycox_isf.study.peers import score
 
 from .data import FOLDS, folds, hold_out, load, standardised
 
-SEEDS = 3
+SEEDS = 10
 
 
 def run(name, model_class, fold, seed):

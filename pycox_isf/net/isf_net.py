@@ -40,8 +40,8 @@ class ISFNet(nn.Module):
         width: the encoder's output width.
         head: any module from [m, width] to [m, causes]; by default `MLPHead(width)`.
         time_code: by default `TimeCode()`.
-        gain: multiplies the encoder's output. Below 1, the net learns the shape in time before
-            it can overfit the covariates; the paper's is 1.
+        gain: multiplies the encoder's output. Below 1, the net is slower to overfit the
+            covariates; the paper's is 1.
         baseline: fixed offsets to the logits, from `marginal_baseline`, so that the net need only
             scale the marginal hazard.
         causes: the number of competing risks.
