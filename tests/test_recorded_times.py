@@ -13,8 +13,8 @@ from . import designs
 from .helpers import split_rows
 
 
-def swap(x, y, weights=None):
-    labtrans = ISF.label_transform()
+def swap(x, y, weights=None, grid=()):
+    labtrans = ISF.label_transform(*grid)
     target = labtrans.fit_transform(y, weights=weights)
     net = tt.practical.MLPVanilla(x.shape[1], [16], labtrans.out_features)
     model = ISF(net, tt.optim.Adam(0.01), "cpu", causes=labtrans.causes)
@@ -92,6 +92,67 @@ def test_three_young_entrants_invent_no_deaths(train, rng):
     limit = entry + rng.uniform(0, 15, len(entry))
     model = train(x, right_censored(np.minimum(life, limit), life <= limit, entry))
     assert model.predict_surv(np.zeros((1, 3)), times=60).item() == pytest.approx(0.905, abs=0.05)
+
+
+def test_a_long_gap_after_an_early_death_invents_no_more(train, rng):
+    entry = np.r_[np.full(8, 20), rng.uniform(60, 80, 2000)]
+    life = np.r_[21, np.full(7, np.inf), entry[8:] + rng.exponential(15, 2000)]
+    limit, x = entry + np.r_[np.full(8, 2), rng.uniform(0, 15, 2000)], rng.normal(size=(2008, 2))
+    model = train(x, right_censored(np.minimum(life, limit), life <= limit, entry))
+    assert model.predict_surv(x, times=60).mean() == pytest.approx(7 / 8, abs=0.2)
+
+
+@pytest.mark.parametrize("heaps", [[10], [10, 20]])
+def test_a_late_heap_stays_where_it_was_recorded(train, rng, heaps):
+    durations, x = np.r_[rng.uniform(0, 2, 1000), rng.choice(heaps, 300)], np.zeros((1300, 1))
+    model = train(x, (durations, np.ones(1300)))
+    assert_follows_kaplan_meier(model, x, durations, np.ones(1300), np.array([3, 9, 10.0]))
+
+
+def found_at_visits(life):
+    days = np.array([30, 90, 180, 365.0])
+    return np.r_[days, np.inf][days.searchsorted(life)]
+
+
+@pytest.mark.parametrize("last_day", [365, 366, 400, "any", "visit", "heap"])
+def test_the_tail_does_not_depend_on_how_the_study_closed(train, rng, last_day):
+    life, x = rng.exponential(400, 3000), rng.normal(size=(3000, 2))
+    found, limit = found_at_visits(life), last_day
+    if last_day == "any":
+        limit = rng.uniform(365, 450, 3000)
+    elif last_day == "visit":
+        found, limit = np.where((life > 365) & (life <= 372), 372, found), 372
+    elif last_day == "heap":
+        found, limit = np.where(rng.random(3000) < 0.1, life.clip(max=365), life), 365
+    model = train(x, (np.minimum(found, limit), found <= limit))
+    surv = model.predict_surv(x, times=[300, 540]).mean(0)
+    np.testing.assert_allclose(surv, np.exp(-np.array([300, 540]) / 400), atol=0.06)
+
+
+def test_a_few_exact_deaths_among_visits(train, rng):
+    life, x = rng.exponential(150, 2000), rng.normal(size=(2000, 2))
+    found = np.where(rng.random(2000) < 0.05, life, found_at_visits(life))
+    y = found.clip(max=365), found <= 365
+    assert_follows_kaplan_meier(train(x, y), x, *y, np.array([90, 170, 179, 180, 350, 365.0]))
+
+
+@pytest.mark.parametrize("grid", [(10, "quantiles"), ([0, 30, 90, 180, 365],), (74,)])
+def test_visits_on_a_grid_of_the_users(rng, grid):
+    found, limit = found_at_visits(rng.exponential(150, 2000)), rng.uniform(0, 500, 2000)
+    y, x = (np.minimum(found, limit), found <= limit), rng.normal(size=(2000, 2))
+    assert_follows_kaplan_meier(swap(x, y, grid=grid), x, *y, np.array([30, 90, 180, 365.0]))
+
+
+def test_whole_units_counted_from_zero(train, rng):
+    life, limit, x = rng.exponential(2, 3000), rng.uniform(0, 4, 3000), rng.normal(size=(3000, 2))
+    y = np.floor(np.minimum(life, limit)), life <= limit
+    assert_follows_kaplan_meier(train(x, y), x, *y, np.array([0.1, 1, 2, 3]))
+
+
+def test_whole_survey_weights_make_no_heaps(rng):
+    weights, x = rng.integers(500, 5000, 500), np.zeros((500, 1))
+    model = swap(x, (rng.exponential(size=500), np.ones(500)), weights)
+    np.testing.assert_allclose(model.predict_hazard(x[:1], times=np.arange(1, 200) / 100), 1, 0.3)
 
 
 def test_the_hazard_goes_on_after_the_study_closes(train, rng):

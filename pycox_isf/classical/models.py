@@ -12,7 +12,7 @@ from ..data.frames import as_table
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import as_matrix
 from ..evaluation.bands import Draw
-from ..evaluation.curve_frames import as_labels
+from ..evaluation.curve_frames import as_subject_labels
 from .baselines import Baseline, PowerLaw, Steps
 from .sampling import Data, convergence, leave_one_out, sample_posterior
 
@@ -120,7 +120,7 @@ class _ProportionalHazards:
         return pd.DataFrame(
             np.transpose(surv).clip(max=1),
             times,
-            as_labels(as_table(X).index) if isinstance(X, pd.DataFrame) else None,
+            as_subject_labels(as_table(X).index) if isinstance(X, pd.DataFrame) else None,
         )
 
     def predict_surv_draws(self, X: Table, times: Vector | None = None) -> Iterator[Draw]:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from .._utils.types import Table
 from .._utils.validation import check_known
-from .frames import as_table
+from .frames import as_table, refuse_repeated
 from .level_columns import UNSEEN, LevelColumn
 from .mistaken_columns import refuse_subject_column
 from .number_columns import NumberColumn, as_floats, holds_numbers, point_out_sentinels
@@ -44,9 +44,7 @@ class Columns:
     ) -> "Columns":
         """Learn each column's treatment; `robust` clips outliers softly."""
         table = as_table(X)
-        if table.columns.has_duplicates:
-            repeated = table.columns[table.columns.duplicated()].tolist()
-            raise ValueError(f"Columns {repeated} appear more than once. Give each its own name.")
+        refuse_repeated(list(table.columns))
         weights = np.ones(len(table)) if weights is None else weights
         columns = cls(list(table.columns), numbers={}, levels={})
         for name, column in table.items():

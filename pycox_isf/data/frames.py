@@ -1,13 +1,17 @@
 """Tables with named columns, from any library that narwhals reads."""
 
+from collections import Counter
 from typing import TypeAlias, TypeVar, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_into_dataframe
 from torch import Tensor
 
 from .._utils.types import Inputs, Table
+
+ITEMS_INSPECTED = 8  # Of a list, to tell its rows from several inputs.
 
 Data = TypeVar("Data", bound=Inputs)
 
@@ -16,10 +20,12 @@ Names: TypeAlias = list[str] | tuple["Names", ...] | None
 
 
 def as_pandas(data: Data) -> Data | pd.DataFrame:
-    """Another library's frame as pandas'; anything else as it is."""
-    if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series | list):
+    """Any library's frame as pandas', and a list of frames as a tuple; all else as it is."""
+    if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series):
         return data
-    if isinstance(data, tuple):
+    if isinstance(data, list) and not any(map(is_into_dataframe, data[:ITEMS_INSPECTED])):
+        return data
+    if isinstance(data, tuple | list):
         return tuple(map(as_pandas, data))
     frame: object = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
@@ -55,11 +61,25 @@ def column_names(data: Inputs) -> Names:
     return names[0] if len(names) == 1 else names
 
 
-def names_from_json(value: list | None) -> Names:
-    """JSON keeps no difference between a list of names and a tuple of inputs."""
-    if value is None or all(isinstance(item, str) for item in value):
-        return value
-    return tuple(map(names_from_json, value))
+def check_names(found: Names, names: Names) -> None:
+    """Raise if the columns of tensors that can no longer be reordered are not those of training."""
+    for theirs, ours in zip(_each_frame(found), _each_frame(names), strict=False):
+        if theirs != ours:
+            raise ValueError(
+                f"This loader was made from columns {theirs}, but the model was fitted with "
+                f"{ours}. Select those, in that order, before making it."
+            )
+
+
+def _each_frame(names: Names) -> list[list[str]]:
+    if isinstance(names, tuple):
+        return [frame for item in names for frame in _each_frame(item)]
+    return [names] if names else []
+
+
+def refuse_repeated(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"Columns {repeated} appear more than once. Give each its own name.")
 
 
 def match_columns(data: Inputs, names: Names) -> Inputs:
@@ -80,6 +100,5 @@ def match_columns(data: Inputs, names: Names) -> Inputs:
 def _select(frame: pd.DataFrame, found: list[str], names: list[str]) -> pd.DataFrame:
     if missing := [name for name in names if name not in found]:
         raise ValueError(f"The model was fitted with columns {missing}, which this frame lacks.")
-    if repeated := [name for name in names if found.count(name) > 1]:
-        raise ValueError(f"Columns {repeated} appear more than once. Give each its own name.")
+    refuse_repeated([name for name in found if name in names])
     return frame.iloc[:, [found.index(name) for name in names]]

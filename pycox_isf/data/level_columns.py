@@ -12,7 +12,7 @@ from .mistaken_columns import refuse_mistaken_text
 MAX_LEVELS = 100
 GAP = ""
 UNSEEN = -1
-SEVERAL = 3  # Rows. Fewer may all be new, as one patient from a new site is.
+SEVERAL_ROWS = 3  # Rows. Fewer may all be new, as one patient from a new site is.
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class LevelColumn:
             f"Column {column.name!r} has a level that training did not ({example}) in "
             f"{len(unseen)} of {len(column)} rows."
         )
-        if len(texts) >= SEVERAL and len(texts) > column.count() / 2:
+        if len(texts) >= SEVERAL_ROWS and len(texts) > column.count() / 2:
             raise ValueError(
-                f"{finding} Code it as in training, which had {self.common[:SEVERAL]}; or, if its "
-                "levels will always be new, fit without it."
+                f"{finding} Code it as in training, which had {self.common[:SEVERAL_ROWS]}. If "
+                "these levels really are new, set them to None, or fit without the column."
             )
         warn(f"{finding} They count as the average level.")
 

@@ -9,7 +9,8 @@ FEW_LEVELS = 20  # Up to here, text is taken for a category whatever it looks li
 TEXTS_INSPECTED = 100
 MOSTLY_DATES = 0.8
 MOSTLY_NUMBERS = 0.9
-ROWS_PER_ID = 5  # At most; or twice that, if the texts come in runs or in equal counts.
+MANY_LEVELS = 100
+ROWS_PER_ID = 5  # Twice that where the texts are many, and twice again where they come in runs.
 SUBJECTS_PER_ID = 2
 
 _MONTHS = "January February March April May June July August September October November December"
@@ -20,8 +21,9 @@ _GAP = r"[-/., ]"
 _FORMS = (
     rf"\d{{4}}{_GAP}{_DAY}{_GAP}{_DAY}",  # 2024-03-01
     rf"{_DAY}{_GAP}{_DAY}{_GAP}(\d\d|\d{{4}})",  # 1/3/24
-    rf"(19|20)\d\d[-/]{_DAY}|{_DAY}[-/](19|20)\d\d",  # 2024-03, 03/2024
-    rf"(?=.*\d)({_NUMBER}{_GAP}*)?{_MONTH}({_GAP}*{_NUMBER}){{0,2}}",  # 01MAR24; March 1st, 2024
+    r"(19|20)\d\d[-/](0?[1-9]|1[012])|(0?[1-9]|1[012])[-/](19|20)\d\d",  # 2024-03, 03/2024
+    rf"{_NUMBER}{_GAP}*{_MONTH}({_GAP}*{_NUMBER})?",  # 01MAR24, 1 March
+    rf"{_MONTH}({_GAP}+{_NUMBER}){{1,2}}|{_MONTH}\d{{4}}",  # March 1st, 2024; Mar-24; MAR2024
 )
 _WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 DATE = re.compile(rf"({_WEEKDAY})?({'|'.join(_FORMS)})([ T,]+\d\d?:.*)?", re.IGNORECASE)
@@ -30,7 +32,7 @@ DATE = re.compile(rf"({_WEEKDAY})?({'|'.join(_FORMS)})([ T,]+\d\d?:.*)?", re.IGN
 def holds_dates(column: pd.Series) -> TypeError:
     return TypeError(
         f"Column {column.name!r} holds dates or times. Replace it with a number, such as the age "
-        "at the start of follow-up, or drop it."
+        "at the start of follow-up, or drop it; or, if these are a few labels, astype('category')."
     )
 
 
@@ -42,6 +44,9 @@ def refuse_subject_column(column: pd.Series, subjects: np.ndarray) -> None:
 def refuse_mistaken_text(column: pd.Series, labels: pd.Series, subjects: np.ndarray | None) -> None:
     """`labels` are the column's texts without its gaps, and `subjects` those rows' subjects."""
     counts = labels.value_counts()
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if declared and len(counts) <= FEW_LEVELS:
+        return
     commonest = counts.index[:TEXTS_INSPECTED]
     if len(counts) and np.mean([bool(DATE.fullmatch(text)) for text in commonest]) > MOSTLY_DATES:
         raise holds_dates(column)
@@ -49,7 +54,7 @@ def refuse_mistaken_text(column: pd.Series, labels: pd.Series, subjects: np.ndar
         return
     if subjects is not None and _names_subjects(labels, subjects):
         raise _holds_ids(column, "has a text for each subject, like an ID. Drop it.")
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if declared:
         return
     numbers = pd.to_numeric(counts.index.str.replace(",", ""), errors="coerce")
     if numbers.notna().mean() > MOSTLY_NUMBERS:
@@ -57,14 +62,19 @@ def refuse_mistaken_text(column: pd.Series, labels: pd.Series, subjects: np.ndar
             f"Column {column.name!r} is text that looks like numbers. Convert it with "
             "pd.to_numeric if it measures something, or with astype('category') if these are codes."
         )
-    in_runs = (labels != labels.shift()).sum() == len(counts)
-    regular = in_runs or counts.var() < counts.mean() / 2
-    if counts.mean() <= ROWS_PER_ID * (2 if regular else 1):
+    if _repeats_as_ids_do(labels, counts):
         raise _holds_ids(
             column,
             f"has {len(counts)} different texts in {len(column)} rows, like an ID. Drop it or make "
             "it the index; or, if it is a feature, astype('category').",
         )
+
+
+def _repeats_as_ids_do(labels: pd.Series, counts: pd.Series) -> bool:
+    many = len(counts) > MANY_LEVELS
+    # A few centres may come in runs too, but hardly in runs of one length.
+    in_runs = (labels != labels.shift()).sum() == len(counts) and (many or counts.nunique() == 1)
+    return counts.mean() <= ROWS_PER_ID * (2 if many else 1) * (2 if in_runs else 1)
 
 
 def _names_subjects(labels: pd.Series, subjects: np.ndarray) -> bool:

@@ -1,6 +1,5 @@
 """How one column of numbers is filled and scaled."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +12,11 @@ from .mistaken_columns import holds_dates
 CLIP = 10.0  # Standard deviations.
 FENCE = 5  # Interquartile ranges beyond the quartiles, where a value stops widening the scale.
 NUMERIC = "boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"
-SENTINEL = re.compile(r"-?9+8?|-1|-?[78]{2,}")  # As 999 or -1 is written for "unknown".
+# As "unknown" is often written.
+SENTINELS = -9999, -999.9, -999, -99, -88, -9, -1, 9, 88, 98, 99, 888, 998, 999, 9999, 99999
 SLACK = 1e-4  # Of the range, for values that have been through float32.
-SEVERAL = 10  # Values that show how a column is coded.
+FEW_VALUES = 4
+MANY_VALUES = 10  # Values that show how a column is coded.
 
 
 @dataclass(frozen=True)
@@ -62,37 +63,63 @@ class NumberColumn:
         width = self.most - self.least
         if not 0 < width < np.inf:
             return
+        if len(values) >= MANY_VALUES and np.isnan(values).all():
+            warn(f"Column {name!r} is missing in every row, and counts as its median in training.")
         values = values[~np.isnan(values)]
         if self.binary:
-            strange = (values < self.least - SLACK * width) | (values > self.most + SLACK * width)
-            recoded = len(values) >= SEVERAL and strange.any() and len(np.unique(values)) == 2
+            nearest = np.minimum(abs(values - self.least), abs(values - self.most))
+            strange = nearest > SLACK * width
+            recoded = _is_other_pair(values, strange)
+            if not recoded:  # A value between the two, such as their mean, is a fair question.
+                strange &= (values < self.least) | (values > self.most)
         else:
             floor = self.least - width if self.least < 0 else max(self.least - width, 0)
+            recoded = self._in_other_units(values, width)
             strange = (values < floor) | (values > self.most + width)
-            recoded = strange.sum() > len(values) / 2 and len(np.unique(values[strange])) >= SEVERAL
+            if recoded:
+                strange = (values < self.least) | (values > self.most)
         if not strange.any():
             return
         example = values[strange.argmax()]
         finding = (
             f"Column {name!r} ran from {self.least:g} to {self.most:g} in training, but "
-            f"{strange.sum()} of {len(values)} values lie far outside, as {example:g} does."
+            f"{strange.sum()} of {len(values)} values are unlike that, as {example:g} is."
         )
         if recoded:
             raise ValueError(f"{finding} Give it in the units and coding of training.")
         warn(f"{finding} If that stands for a missing value, replace it with NaN.")
+
+    def _in_other_units(self, values: np.ndarray, width: float) -> bool:
+        """Units multiply, while a drift, as of calendar years, only adds."""
+        lowest = self.least / 2 if self.least > 0 else self.least - width
+        highest = self.most + max(width, abs(self.most))
+        far = values[(values < lowest) | (values > highest)]
+        far = far[~_are_sentinels(far)]
+        return len(far) >= max(MANY_VALUES, len(values) / 2) and np.ptp(far) > 0
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         z = (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
         return z / np.hypot(1, z / CLIP) if self.clip else z
 
 
+def _is_other_pair(values: np.ndarray, strange: np.ndarray) -> bool:
+    if len(values) < MANY_VALUES or not strange.any():
+        return False
+    return len(np.unique(values)) == 2 and not _are_sentinels(values[strange]).all()
+
+
+def _are_sentinels(values: np.ndarray) -> np.ndarray:
+    return np.isin(values, SENTINELS)
+
+
 def point_out_sentinels(name: str, values: np.ndarray) -> None:
     """Warn of a value such as -99 that stands alone, far from all the others."""
     distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) < SEVERAL:
+    others = distinct[~_are_sentinels(distinct)]
+    if len(others) < FEW_VALUES:
         return
-    for value, others in (distinct[0], distinct[1:]), (distinct[-1], distinct[:-1]):
-        if SENTINEL.fullmatch(f"{value:.12g}") and np.abs(others - value).min() > np.ptp(others):
+    for value in distinct[_are_sentinels(distinct)]:
+        if np.abs(others - value).min() > np.ptp(others) or value < 0 <= others.min() - 1:
             warn(
                 f"Column {name!r} is {value:g} in {(values == value).sum()} rows, far from its "
                 "other values. If that stands for a missing value, replace it with NaN."

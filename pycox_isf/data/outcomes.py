@@ -16,6 +16,7 @@ from .._utils.validation import non_negative, numbers, refuse, same_length, same
 from .ties import tie_round_off
 
 MAX_CAUSES = 100
+LIFE_TABLE_TIMES = 128
 BOUNDS = "entry", "lower", "upper"
 
 
@@ -225,9 +226,15 @@ def read_weights(weights: Vector | None, rows: int) -> np.ndarray:
     return values
 
 
-def as_counts(weights: np.ndarray) -> np.ndarray:
-    """How many subjects each row is worth. Whole weights are counts, and others only relative."""
-    return weights if (weights == weights.round()).all() else weights / weights.mean()
+def subjects_per_weight(y: Outcomes, weights: np.ndarray) -> float:
+    """1 where weights count subjects, as in a life table; otherwise a mean row is one subject.
+
+    A survey's weights may be whole too, but each of its rows is one subject with its own time.
+    """
+    whole = (weights == weights.round()).all()
+    if whole and ((weights == 1).any() or len(np.unique(y.lower)) <= LIFE_TABLE_TIMES):
+        return 1.0
+    return float(1 / weights.mean())
 
 
 def is_record_array(y: object) -> bool:

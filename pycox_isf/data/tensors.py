@@ -12,10 +12,9 @@ from torchtuples import TupleTree, tuplefy
 
 from .._utils.types import Inputs
 from .._utils.validation import as_array, refuse, same_order
-from .frames import as_pandas
+from .frames import ITEMS_INSPECTED, as_pandas
 
 NUMERIC_KINDS = "biuf"
-ITEMS_INSPECTED = 8  # Of a list, to tell its rows from several inputs.
 
 
 def is_several(data: object) -> TypeGuard[tuple | list]:
@@ -61,6 +60,7 @@ def split(data: Inputs, size: int) -> Iterator[Inputs]:
 
 def as_tree(data: Inputs) -> TupleTree:
     """A tree of checked tensors of one length. Memory maps stay as they are, unread."""
+    data = as_pandas(data)
     same_order(data)
     tree = tuplefy(_checked(data))
     lengths = [len(leaf) for leaf in tree.flatten()]
@@ -118,7 +118,6 @@ class TreeLoader(DataLoader):
     """Batches by plain indexing, which is several times quicker than a sampler."""
 
     batch_size: int
-    memories: list  # What its targets remembered as arrays.
 
     def __init__(self, tree: TupleTree, batch_size: int, shuffle: bool) -> None:
         super().__init__(_Rows(tree), batch_size, shuffle)
@@ -148,7 +147,6 @@ def _checked(data: Inputs) -> TupleTree | Tensor | np.memmap:
         return TupleTree(_checked(item) for item in data)
     if isinstance(data, np.memmap):
         return data
-    data = as_pandas(data)
     tensor = as_tensor(data)
     if tensor.ndim == 0:
         raise ValueError("Inputs need one row per subject. A tuple stands for several inputs.")

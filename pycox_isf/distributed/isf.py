@@ -16,11 +16,10 @@ from .._utils.types import Device, File, Inputs, Path, Vector
 from .._utils.validation import same_order
 from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.tensors import as_tree, row_count
-from ..hazard.memory import recall
 from ..hazard.target import Target
 from ..model.isf import ISF
 from ..model.labels import LabTransISF
-from ..model.starting import Loader, memories
+from ..model.loaders import Loader, label, memories
 from ..model.supervision import Watcher
 from ..model.training import (
     BatchScores,
@@ -146,9 +145,7 @@ class DistributedISF(ISF):
     ) -> Loader:
         tree = as_tree(data)
         if all_ranks_hold(tree):
-            loader = Divided(tree, batch_size, shuffle)
-            loader.memories = list(recall(data))
-            return loader
+            return label(Divided(tree, batch_size, shuffle), data)
         # In proportion, so that the shards end together.
         share = row_count(tree) / sum(ranks.gathered(row_count(tree)))
         size = max(1, round(batch_size * share))

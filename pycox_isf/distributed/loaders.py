@@ -10,7 +10,7 @@ from torchtuples import TupleTree, tuplefy
 
 from .._utils.types import Inputs
 from ..data.tensors import TreeLoader, row_count, take
-from ..model.starting import Loader, batches_in
+from ..model.loaders import Loader, batches_in
 from . import ranks
 
 COMPARED_ROWS = 1000

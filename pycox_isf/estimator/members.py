@@ -14,7 +14,7 @@ from ..hazard.likelihood import log_likelihood
 from ..hazard.target import Target
 from ..model.callbacks import AverageWeights, KeepBest
 from ..model.isf import ISF
-from ..model.training import SCORED_VALUES
+from ..model.training import rows_scored_at_once
 from ..net.encoders import TabularEncoder
 from ..net.ensemble import Ensemble
 from ..net.heads import TimeCode
@@ -23,7 +23,7 @@ from . import views
 from .recipes import FEW_COLUMNS, Recipe, recipes_for
 from .stacking import stacking_weights
 
-WIDTH = 64
+MLP_WIDTH = 64
 MLP_GAIN = 0.5
 MAX_EMBEDDINGS = 256  # Frequencies over all columns.
 MAX_FREQUENCIES = 12  # For one column.
@@ -129,7 +129,7 @@ class Workshop:
         embedded = min(continuous, MAX_EMBEDDINGS) if recipe.spreads else 0
         encoder = TabularEncoder(
             in_features=columns,
-            out_features=WIDTH,
+            out_features=MLP_WIDTH,
             hidden=recipe.hidden,
             embedded=embedded,
             frequencies=min(MAX_FREQUENCIES, MAX_EMBEDDINGS // max(embedded, 1)),
@@ -138,7 +138,7 @@ class Workshop:
         )
         net = ISFNet(
             nn.Sequential(*front, encoder),
-            WIDTH,
+            MLP_WIDTH,
             time_code=TimeCode(recipe.span),
             gain=MLP_GAIN,
             baseline=self.baseline,
@@ -176,7 +176,7 @@ def _steps_per_epoch(rows: int) -> int:
 
 def _log_likelihoods(member: ISF, rows: Rows) -> Tensor:
     terms = []
-    size = max(1, SCORED_VALUES // member.net.logits_per_row)
+    size = rows_scored_at_once(member.net)
     for start in range(0, len(rows), size):
         part = rows[start : start + size]
         logits = member.predict(part.x, numpy=False, to_cpu=True)

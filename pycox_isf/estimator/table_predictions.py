@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.types import Table, Values, Vector
-from ..evaluation.curve_frames import as_labels
+from ..evaluation.curve_frames import as_subject_labels
 from ..model.inference import BATCH_SIZE, RunOptions
 from ..model.predictions import Predictions
 
@@ -57,7 +57,11 @@ class TablePredictions(Predictions):
         """
         run = RunOptions(batch_size=batch_size, numpy=True)
         surv = self._survival_frame(self._survival(X, times, given, run), times)
-        return surv.set_axis(as_labels(X.index), axis=1) if isinstance(X, pd.DataFrame) else surv
+        return (
+            surv.set_axis(as_subject_labels(X.index), axis=1)
+            if isinstance(X, pd.DataFrame)
+            else surv
+        )
 
     def predict_hazard(
         self,

@@ -10,7 +10,7 @@ from .._utils import validation
 from .._utils.types import Values, Vector
 from ..data.nonparametric import kaplan_meier
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.ties import snap
+from ..data.ties import tie_to
 from .survival import EvalSurv, time_average
 
 
@@ -30,7 +30,7 @@ class EvalCompeting:
         self.causes = outcomes.events
         self.cif = np.asarray(cif)
         self.times = validation.numbers(times, "times")
-        self.durations = snap(durations, np.sort(self.times))
+        self.durations = tie_to(durations, np.sort(self.times))
         needed = int(self.causes.max()), len(self.times), len(outcomes)
         if self.cif.shape[1:] != needed[1:] or len(self.cif) < self.causes.max():
             raise ValueError(

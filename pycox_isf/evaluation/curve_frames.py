@@ -8,7 +8,7 @@ from .._utils.validation import refuse
 SLACK = 1e-4  # How far rounding may take a probability outside [0, 1].
 
 
-def as_labels(index: pd.Index) -> pd.Index:
+def as_subject_labels(index: pd.Index) -> pd.Index:
     """Subjects' labels for a frame's columns, where a RangeIndex would mean mere positions."""
     return pd.Index(index.to_numpy(), name=index.name) if type(index) is pd.RangeIndex else index
 

@@ -15,7 +15,7 @@ from .._utils import validation
 from .._utils.jit import torchs_threads
 from .._utils.types import Seed, Vector
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.ties import snap
+from ..data.ties import tie_to
 from . import calibration
 from .concordance import Concordance
 from .curve_frames import check_curves, interpolate, is_shared, shared_curve, subject_labels
@@ -63,10 +63,10 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         validation.same_order(labels, durations, events, censor_durations)
         durations, events = Outcomes.read(durations, events).durations_and_events("EvalSurv")
         check_curves(surv, len(durations))
-        durations = snap(durations, surv.index.to_numpy(float))
+        durations = tie_to(durations, surv.index.to_numpy(float))
         if censor_durations is not None:
             limits = validation.numbers(censor_durations, "censor_durations")
-            censor_durations = snap(limits, np.unique(durations))
+            censor_durations = tie_to(limits, np.unique(durations))
         super().__init__(surv, durations, events, censor_surv, censor_durations, steps)
 
     @property
@@ -263,7 +263,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
 
     def _as_recorded(self, times: Vector) -> np.ndarray:
         """Times that miss a duration only by round-off, as that duration."""
-        return snap(validation.numbers(times, "times"), self._distinct_durations)
+        return tie_to(validation.numbers(times, "times"), self._distinct_durations)
 
     @cached_property
     def _distinct_durations(self) -> np.ndarray:

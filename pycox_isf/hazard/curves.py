@@ -29,7 +29,7 @@ class Curves:
         rates = F.softplus(at_least_float32(logits))
         rates = (rates if sub == 1 else rates / sub).double()
         self.starts = piece_edges(logits.shape[-1], rates)
-        tail = rates @ self.starts.clamp(min=grid.last_stretch).diff()
+        tail = rates @ rates.new_tensor(grid.tail_weights)
         self.by_cause = torch.cat([rates, tail.clamp(min=SMALLEST)[..., None]], -1)
         self.rates = self.by_cause[:, 0] if logits.shape[1] == 1 else self.by_cause.sum(1)
         self.at_starts = F.pad((self.rates[:, :-1] * self.starts.diff()).cumsum(1), (1, 0))

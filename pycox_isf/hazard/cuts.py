@@ -30,14 +30,14 @@ def epsilon_cuts(epsilon: float, origin: float, end: float) -> np.ndarray:
 
 
 def kaplan_meier_cuts(
-    y: Outcomes, weights: np.ndarray, count: int, origin: float, end: float
+    y: Outcomes, weights: np.ndarray, count: int, recording: Recording, end: float
 ) -> np.ndarray:
     """pycox's "quantiles": equal drops of the Kaplan-Meier curve, here with weights."""
     times = np.unique(y.typical_times)
     surv = kaplan_meier(y.typical_times, y.happened, times, weights)
     levels = np.linspace(surv[-1], surv[0] if times[0] == 0 else 1, count)[1:-1]
     inner = times[(np.searchsorted(-surv, -levels, "right") - 1).clip(0)]
-    return _between(inner, origin, end)
+    return _between(recording.nearest(inner), recording.origin, end)
 
 
 def automatic_cuts(y: Outcomes, counts: np.ndarray, recording: Recording, end: float) -> np.ndarray:

@@ -20,7 +20,9 @@ MAX_REFINED_CELLS = 500_000
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
 MAX_SNAP = 0.01  # Of a cell's width.
 DENSE_STEPS = 256
+EARLY_STEPS = 4 * 0.8 ** np.arange(1, 33)  # From the fourth dense step down towards the origin.
 LAST_STRETCH = 0.1  # The share of the grid's span whose mean hazard goes on in the tail.
+SLIVER = 0.25  # Of either neighbour's width, and of the last stretch.
 FAR = 0.5  # Spans past the end, beyond which the tail is more assumption than estimate.
 SEGMENTS = np.array([1, 4, 1]) / 6  # A cell's share in the pieces of its three nodes.
 
@@ -103,12 +105,37 @@ class Grid:
         widths = paces @ SEGMENTS
         starts = self.cuts[:-1, None] + widths.cumsum(1) - widths
         starts[:, 0] = self.cuts[:-1]
-        return Grid(np.append(starts, self.end), paces.reshape(-1, len(SEGMENTS)))
+        fine = Grid(np.append(starts, self.end), paces.reshape(-1, len(SEGMENTS)))
+        fine._heap_periods = self._heap_periods.repeat(sub)
+        return fine
 
     @cached_property
-    def last_stretch(self) -> float:
-        """The position at which the stretch begins whose mean hazard goes on in the tail."""
-        return self.position(np.array([self.end - self._tail_pace])).item()
+    def tail_weights(self) -> np.ndarray:
+        """How the nodes' rates add up to the tail's: their mean over the grid's last stretch.
+
+        A heap, which shows as a sliver of a cell, counts as recurring only as often as heaps do.
+        """
+        start = self.position(np.array([self.end - self._tail_pace])).item()
+        lengths = np.diff(self._knot_positions.clip(start)).reshape(self.paces.shape)
+        shares = (lengths * self.paces).sum(1) / self._tail_pace
+        periods = self._heap_periods
+        heaps = periods > 0
+        scales = np.empty(self.cells)
+        scales[heaps] = self._tail_pace / periods[heaps].clip(self._tail_pace)
+        # The others make up the rest, so that a constant hazard stays the same.
+        scales[~heaps] = (1 - shares[heaps] @ scales[heaps]) / shares[~heaps].sum()
+        first, middle, last = (lengths * scales[:, None]).T
+        return np.insert(np.r_[first, 0] + np.r_[0, last], np.arange(1, self.cells + 1), middle)
+
+    @cached_property
+    def _heap_periods(self) -> np.ndarray:
+        """For each sliver, the time since the last one; 0 for other cells."""
+        padded = np.pad(self.widths, 1, constant_values=np.inf)
+        neighbour = np.minimum(padded[:-2], padded[2:])
+        slivers = self.widths < SLIVER * np.minimum(neighbour, self._tail_pace)
+        periods = np.zeros(self.cells)
+        periods[slivers] = np.diff(self.cuts[1:][slivers], prepend=self.origin)
+        return periods
 
     @cached_property
     def dense_times(self) -> np.ndarray:
@@ -119,7 +146,7 @@ class Grid:
         """
         sub = math.ceil(DENSE_STEPS / self.cells)
         even = np.arange(self.cells * sub + 1) / sub
-        early = 4 / sub * 0.8 ** np.arange(1, 33)
+        early = EARLY_STEPS / sub
         return np.unique(np.interp(np.r_[early, even], np.arange(self.cells + 1), self.cuts))
 
     @staticmethod

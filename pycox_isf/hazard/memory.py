@@ -4,7 +4,7 @@ The facts ride in the metadata of the bounds' dtype, which outlasts indexing and
 has no metadata, so one made by `torch.from_numpy` is traced to its array by their shared memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -20,12 +20,14 @@ class Memory(NamedTuple):
     cuts: np.ndarray
     subjects_per_weight: float  # Undoes the scaling of weights to mean 1.
 
-    def check(self, grid: Grid) -> None:
-        if not grid.matches(self.cuts):
+
+def check_memories(memories: Iterable[Memory], grid: Grid) -> None:
+    for cuts, _ in memories:
+        if not grid.matches(cuts):
             raise ValueError(
-                f"The target lies on another grid ({len(self.cuts)} cuts up to {self.cuts[-1]:g}) "
-                f"than the model ({len(grid.cuts)} up to {grid.end:g}). Make it with the transform "
-                "that laid the model's, or with `ISF.label_transform(model.duration_index)`."
+                f"The target lies on another grid ({len(cuts)} cuts up to {cuts[-1]:g}) than the "
+                f"model ({len(grid.cuts)} up to {grid.end:g}). Make it with the transform that "
+                "laid the model's, or with `ISF.label_transform(model.duration_index)`."
             )
 
 

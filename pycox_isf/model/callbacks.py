@@ -13,6 +13,7 @@ from .._utils.types import Inputs
 
 EARLY_SHARE = 4  # Early on, the average spans only the last quarter of the steps taken.
 YARDSTICK_BATCHES = 4
+LEAST_RISE = 1.0
 
 
 class AverageWeights(tt.callbacks.Callback):
@@ -95,7 +96,9 @@ class RateSweep(tt.callbacks.LRFinder):
         if not math.isfinite(loss):
             return True
         self.batch_loss.append(loss)
-        return loss > self.tolerance or len(self.batch_loss) == self.n_steps
+        # A tolerance chosen for another model's loss may lie below where this one starts.
+        ceiling = max(self.tolerance, self.batch_loss[0] + LEAST_RISE)
+        return loss > ceiling or len(self.batch_loss) == self.n_steps
 
     def on_fit_end(self) -> None:
         self.batches = []

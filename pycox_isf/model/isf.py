@@ -14,13 +14,14 @@ from .._utils import validation
 from .._utils.class_only import class_only
 from .._utils.eval_mode import evaluating
 from .._utils.types import Device, File, Inputs, Path, Values, Vector
-from ..data.frames import match_columns
+from ..data.frames import check_names, match_columns
 from ..data.tensors import as_batch
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
 from . import optimizers, storage
 from .inference import BATCH_SIZE, RunOptions
 from .labels import LabTransISF
+from .loaders import names_in
 from .pickled_nets import load_pickled
 from .pycox_predictions import Interpolation, PycoxPredictions
 from .training import Metric, Optimizer, Training
@@ -164,8 +165,11 @@ class ISF(PycoxPredictions, Training):
                 num_workers=run.num_workers,
                 **kwargs,
             )
+        check_names(names_in(input), self.net.feature_names)
         for batch in input:
-            yield as_batch(batch, self.net.bias.dtype, self.device)
+            yield as_batch(
+                match_columns(batch, self.net.feature_names), self.net.bias.dtype, self.device
+            )
 
     def _predict_func(
         self,

@@ -8,13 +8,15 @@ from numpy.typing import DTypeLike
 
 from .._utils import validation
 from .._utils.types import Vector
-from ..data.outcomes import Outcomes, OutcomesLike, as_counts, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_weights, subjects_per_weight
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from ..hazard.grid import Grid, check_size
 from ..hazard.memory import Memory, remember
 from ..hazard.recording import Recording
 from ..hazard.target import Target
 from ..net.isf_net import WIDTH
+
+SHORT_SPAN = 0.25  # Of a cell. A longer span across a cut is kept as it is.
 
 
 class LabTransISF:
@@ -109,10 +111,12 @@ class LabTransISF:
         y = Outcomes.read(durations, events)
         if not len(y):
             raise ValueError("There are no rows to lay a grid on.")
-        counts = as_counts(read_weights(weights, len(y)))
+        values = read_weights(weights, len(y))
+        counts = values * subjects_per_weight(y, values)
         counted = counts > 0
         grid = self._grid if self._fixed else None
-        recording = self._learn_recording(y[counted], counts[counted])
+        origin = grid.origin if grid else self._origin(y[counted])
+        recording = Recording.learn(y[counted], counts[counted], origin)
         grid = grid or self._lay(y[counted], counts[counted], recording)
         validation.refuse(
             grid.before(y.upper) & counted,
@@ -122,7 +126,9 @@ class LabTransISF:
         )
         self._grid = grid
         self._recording = recording
-        self._entered = _cells_entered(recording.earlier(y.entry[counted]), grid)
+        self._entered = _cells_entered(
+            grid.position(recording.earlier(y.entry[counted & (y.entry > 0)]))
+        )
         self.causes = max(1, int(y.events.max()))
         return self
 
@@ -149,11 +155,11 @@ class LabTransISF:
         validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
         values = read_weights(weights, len(y))
-        recording = self._recording or self._learn_recording(y, as_counts(values))
+        scale = subjects_per_weight(y, values)
+        recording = self._recording or Recording.learn(y, scale * values, self._grid.origin)
         bounds, causes = self._place(y, recording, self._grid)
         unit = 1.0 if weights is None else self._unit_weight(values)
-        subjects_per_weight = unit if as_counts(values) is values else 1.0
-        target = remember(bounds, Memory(self._grid.cuts, subjects_per_weight)), causes
+        target = remember(bounds, Memory(self._grid.cuts, scale * unit)), causes
         return target if weights is None else (*target, (values / unit).astype(np.float32))
 
     def fit_transform(
@@ -180,13 +186,6 @@ class LabTransISF:
     def _unit_weight(self, weights: np.ndarray) -> float:
         return float(weights.mean())
 
-    def _learn_recording(self, y: Outcomes, counts: np.ndarray) -> Recording:
-        if self._grid is None or not self._fixed:
-            return Recording.learn(y, counts, np.array([self._origin(y)]))
-        # The user's own cuts say how finely to read the times.
-        marks = self._grid.cuts if self._epsilon is None else self._grid.cuts[:1]
-        return Recording.learn(y, counts, marks)
-
     def _origin(self, y: Outcomes) -> float:
         start = float(y.lower.min()) if self._min is None else self._min
         origin = max(start, float(y.entry.min()))
@@ -196,7 +195,7 @@ class LabTransISF:
 
     def _lay(self, y: Outcomes, counts: np.ndarray, recording: Recording) -> Grid:
         origin = recording.origin
-        end = self._t_max or float(y.last_seen.max())
+        end = self._t_max or recording.end_of_follow_up(y)
         if end <= origin:
             raise ValueError(
                 f"The grid would run from {origin:g} to {end:g}, which holds no time. "
@@ -207,7 +206,7 @@ class LabTransISF:
         elif self._count is None:
             cuts = automatic_cuts(y, counts, recording, end)
         elif self._scheme == "quantiles":
-            cuts = kaplan_meier_cuts(y, counts, self._count, origin, end)
+            cuts = kaplan_meier_cuts(y, counts, self._count, recording, end)
         else:
             cuts = np.linspace(origin, end, self._count)
         return Grid(cuts if self._dtype is None else np.unique(cuts.astype(self._dtype)))
@@ -218,8 +217,7 @@ class LabTransISF:
         """The bounds [n, 3] and the events that training reads."""
         as_in_paper = self._censoring == "cell_start"
         target = Target.locate(y if as_in_paper else recording.read(y), grid)
-        bounds = target.bounds.numpy()
-        entry, lower, upper = bounds.T
+        entry, lower, upper = target.bounds.numpy().T
         late = upper > grid.cells
         if lost := (late & y.happened).sum():
             validation.warn(
@@ -227,23 +225,23 @@ class LabTransISF:
                 "To keep them, lay a longer grid with `t_max`."
             )
         events = target.events.numpy() * ~late
-        upper[late] = lower[late]
-        bounds.clip(max=grid.cells, out=bounds)
+        entry = entry.clip(max=grid.cells)
+        lower = lower.clip(max=grid.cells)
+        upper = np.where(late, lower, upper)
 
         # As in the paper, an event takes its whole cell. Not so where it was recorded more
         # coarsely, nor where rows enter inside the cell, which would start before their entry.
         cell = (np.ceil(upper) - 1).clip(0)
-        entered = np.isin(cell, np.r_[self._entered, np.floor(entry[entry % 1 > 0])])
-        whole = (events > 0) & y.exact & (upper - lower < 1) & ~entered
-        lower[whole] = np.maximum(cell, entry)[whole]
-        upper[whole] = cell[whole] + 1
-        if as_in_paper:
-            moved = (events == 0) & ~late
-            lower[moved] = upper[moved] = np.maximum(cell, entry)[moved]
-        return bounds, events.astype(np.float32)
+        cell_start = np.maximum(cell, entry)
+        entered = np.isin(cell, np.r_[self._entered, _cells_entered(entry)])
+        fits_cell = (lower >= cell) | (upper - lower < SHORT_SPAN)
+        whole = (events > 0) & y.exact & fits_cell & ~entered
+        moved = as_in_paper & (events == 0) & ~late
+        lower = np.where(whole | moved, cell_start, lower)
+        upper = np.select([whole, moved], [cell + 1, cell_start], upper)
+        return np.column_stack([entry, lower, upper]), events.astype(np.float32)
 
 
-def _cells_entered(entry: np.ndarray, grid: Grid) -> np.ndarray:
+def _cells_entered(positions: np.ndarray) -> np.ndarray:
     """The cells strictly inside which some row enters."""
-    positions = grid.position(entry[entry > 0])
-    return np.unique(positions[positions % 1 > 0].astype(int))
+    return np.unique(positions[positions != np.floor(positions)].astype(int))

@@ -16,17 +16,18 @@ from torchtuples.callbacks import Callback, LRFinder, TrainingLogger
 from .._utils import validation
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs
-from ..data.frames import Names, column_names, match_columns
+from ..data.frames import Names, check_names, column_names, match_columns
 from ..data.outcomes import is_record_array
 from ..data.tensors import TreeLoader, as_batch, as_tensor, as_tree, row_count, split
-from ..hazard.memory import Memory, recall
+from ..hazard.memory import check_memories, recall
 from ..hazard.target import Target, check_causes
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
 from . import optimizers
 from .callbacks import RateSweep, StopOnDivergence
 from .inference import BATCH_SIZE
-from .starting import Loader, batches_in, first_targets, memories, split_pair
+from .loaders import Loader, batches_in, input_names, label, memories, names_in, split_pair
+from .starting import first_targets
 from .supervision import supervised
 
 SCORED_VALUES = 2**22  # Logits held at once when scoring.
@@ -67,8 +68,7 @@ class Training(SurvBase):
             loader = tt.make_dataloader(tensors, batch_size, shuffle, num_workers, **kwargs)
         else:
             loader = TreeLoader(tree, batch_size, shuffle)
-        loader.memories = list(recall(data))  # Tensors have none of their own.
-        return loader
+        return label(loader, data)
 
     def fit(
         self,
@@ -113,12 +113,7 @@ class Training(SurvBase):
         if val_data is not None and not tt.utils.is_dl(val_data):
             val_data = self._read_pair(val_data, "`val_data`", names)
             val_data = self._loader(val_data, val_batch_size, False, num_workers, **kwargs)
-        try:
-            self.net.feature_names = names
-            return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
-        finally:
-            if not self.log.epoch:  # Nothing was learned from these columns.
-                self.net.feature_names = known
+        return self.fit_dataloader(loader, epochs, callbacks, verbose, metrics, val_data)
 
     def fit_dataloader(
         self,
@@ -143,6 +138,8 @@ class Training(SurvBase):
             The log, which is also `model.log`.
         """
         validation.count(epochs, "epochs", least=0)
+        known = self.net.feature_names
+        names = known or input_names(dataloader)
         dataloader = self._begin(dataloader, val_dataloader)
         named = name_callbacks(callbacks)
         sweeps = [callback for callback in named.values() if isinstance(callback, LRFinder)]
@@ -153,6 +150,7 @@ class Training(SurvBase):
         if not self.net.training:
             self.net.train()
         try:
+            self.net.feature_names = names
             validates = val_dataloader is not None
             with supervised(list(named.values()), self.log, validates), optimizers.fresh_casts():
                 return super().fit_dataloader(
@@ -160,6 +158,8 @@ class Training(SurvBase):
                 )
         finally:
             self.val_metrics.dataloader = self.batch_metrics = self.batch_loss = None
+            if not self.log.epoch:  # Nothing was learned from these columns.
+                self.net.feature_names = known
 
     def compute_metrics(
         self, data: Inputs, metrics: Mapping[str, Metric] | None = None
@@ -167,9 +167,8 @@ class Training(SurvBase):
         metrics = self.metrics if metrics is None else metrics
         dtype = self.net.bias.dtype
         input, target = split_pair(data)
-        for memory in recall(target):
-            memory.check(self.net.grid)
-        input = as_batch(input, dtype, self.device)
+        check_memories(recall(target), self.net.grid)
+        input = as_batch(match_columns(input, self.net.feature_names), dtype, self.device)
         target = as_batch(target, torch.promote_types(dtype, torch.float32))
         if isinstance(self.loss, ISFLoss) and target[0].is_cpu:  # A GPU would stall on this.
             self._check(Target.read(target))
@@ -211,8 +210,7 @@ class Training(SurvBase):
         """
         if score_func is not None:
             raise NotImplementedError("Pass extra scores to `fit` as `metrics=`.")
-        for memory in memories(dataloader):
-            memory.check(self.net.grid)
+        self._check_loader(dataloader)
         batches = self._batch_scores(dataloader, eval_)
         rows = torch.tensor([batch.rows for batch in batches])
         scores = {}
@@ -244,7 +242,7 @@ class Training(SurvBase):
             lr_min, lr_max: the bounds of the rate that is set.
             lr_range: the first and last rates of the sweep.
             n_steps: the steps of the sweep.
-            tolerance: the loss at which the sweep ends early.
+            tolerance: the loss at which the sweep ends early, once it has risen by 1.
             kwargs: for `fit`.
 
         Returns:
@@ -301,11 +299,12 @@ class Training(SurvBase):
 
     def _begin(self, dataloader: Loader, val_dataloader: Loader | None) -> Loader:
         """Settle the grid and, in an untrained net, the marginal hazard. Train on the result."""
+        check_names(names_in(dataloader), self.net.feature_names)
         target = None
         if self.net.is_untrained():
             dataloader, parts = first_targets(dataloader)
             target = self._read_first(parts)
-        remembered: list[Memory] = memories(dataloader)
+        remembered = memories(dataloader)
         if not self.net.cells:
             if not remembered:
                 raise ValueError(
@@ -313,11 +312,12 @@ class Training(SurvBase):
                     "`duration_index=labtrans.cuts` to ISF."
                 )
             self.net.cuts = remembered[0].cuts
-        for memory in remembered + memories(val_dataloader):
-            memory.check(self.net.grid)
+        check_memories(remembered, self.net.grid)
+        if val_dataloader is not None:
+            self._check_loader(val_dataloader)
         if target is not None:
             self._check(target)
-        self.net._prepare(target, remembered[0].subjects_per_weight if remembered else 1.0)
+        self.net.begin_fit(target, remembered)
         return dataloader
 
     def _read_first(self, parts: TupleTree) -> Target | None:
@@ -325,6 +325,10 @@ class Training(SurvBase):
         if isinstance(self.loss, ISFLoss):
             return Target.read(parts).to(torch.device("cpu"))
         return Target(*parts[:2]).to(torch.device("cpu")) if Target.fits(parts) else None
+
+    def _check_loader(self, loader: Loader) -> None:
+        check_names(names_in(loader), self.net.feature_names)
+        check_memories(memories(loader), self.net.grid)
 
     def _check(self, target: Target) -> None:
         check_causes(int(target.events.max()), self.net.causes)
@@ -346,7 +350,7 @@ class Training(SurvBase):
         return evaluating(norms) if off else nullcontext()
 
     def _batch_scores(self, dataloader: Loader, eval_: bool) -> list[BatchScores]:
-        size = max(1, SCORED_VALUES // self.net.logits_per_row)
+        size = rows_scored_at_once(self.net)
         found = []
         with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
             for batch in dataloader:
@@ -356,6 +360,10 @@ class Training(SurvBase):
                         sums[name] += row_count(chunk) * float(score)
                 found.append(BatchScores(row_count(batch), sums))
         return found
+
+
+def rows_scored_at_once(net: ISFNet) -> int:
+    return max(1, SCORED_VALUES // net.logits_per_row)
 
 
 def name_callbacks(callbacks: Callbacks) -> dict[str, Callback]:

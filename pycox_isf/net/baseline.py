@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import find_objects, label
 from scipy.special import betainc
 from torch import Tensor
 
 from .._utils.types import Values, Vector
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
-from ..hazard.memory import recall
+from ..hazard.memory import Memory, check_memories, recall
 from ..hazard.nodes import across_cuts, with_middles
 from ..hazard.target import Target
 from . import smoothing
@@ -55,15 +57,14 @@ def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1)
         Offsets to the logits, [causes, 2K + 1].
     """
     grid = Grid(cuts)
-    subjects_per_weight = 1.0
-    for memory in recall(target):
-        memory.check(grid)
-        subjects_per_weight = memory.subjects_per_weight
+    memories = list(recall(target))
+    check_memories(memories, grid)
     rows = Target.read([torch.tensor(np.asarray(part)) for part in target])
-    return baseline_offsets(rows, grid, causes, subjects_per_weight)
+    return baseline_offsets(rows, grid, causes, memories)
 
 
-def baseline_offsets(target: Target, grid: Grid, causes: int, subjects_per_weight: float) -> Tensor:
+def baseline_offsets(target: Target, grid: Grid, causes: int, memories: list[Memory]) -> Tensor:
+    subjects_per_weight = memories[0].subjects_per_weight if memories else 1.0
     tally = _Tally(target.to(torch.float64), grid, causes, subjects_per_weight)
     rates = np.array([_at_nodes(own, grid.widths) for own in tally.cell_rates()])
     overall = marginal_rate(target, causes)[:, None]
@@ -83,6 +84,8 @@ class _Tally:
         weights = target.row_weights.numpy() * subjects_per_weight
         entry, lower, upper = target.bounds.numpy().T
         self.exposure = self._covered(self._in_cells(entry), self._in_cells(upper), weights)
+
+        self.present = self._covered(np.floor(entry), np.ceil(upper), weights)
 
         cause = target.events.long().numpy() - 1
         exact = (cause >= 0) & (lower == upper)
@@ -119,15 +122,23 @@ class _Tally:
         return rates * self._doubt(rates.sum(0), counts.sum(0))
 
     def _doubt(self, rates: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Shrinks the hazard before the first event, where so few are at risk that it is a guess.
+        """Factors for the stretches that few pass through before more enter.
 
-        The stretch counts as if `FEW_AT_RISK` had come through it unharmed, as under a gamma
-        frailty. Its cumulative hazard is then under 1 / `FEW_AT_RISK`, however long it is.
+        There the smooth curve is a guess. What it holds beyond the Nelson-Aalen estimate counts
+        as if `FEW_AT_RISK` had survived it, under a gamma frailty; so that excess stays under
+        1 / `FEW_AT_RISK`, however long the stretch is.
         """
-        unseen = (FEW_AT_RISK - self.exposure).clip(0) * (counts.cumsum() < PRIOR_EVENTS)
-        from_start = np.flip(np.flip(unseen * rates).cumsum())
-        from_end = from_start - unseen * rates
-        return 1 / ((1 + from_start) * (1 + from_end))
+        factors = np.ones(len(rates))
+        stretches, _ = label(self.exposure < FEW_AT_RISK)
+        for (cells,) in find_objects(stretches):
+            if cells.stop == len(rates):
+                continue
+            seen = (counts[cells] / self.present[cells].clip(1)).sum()
+            guessed = max(1 - seen / rates[cells].sum(), 0)
+            steps = FEW_AT_RISK * guessed * rates[cells]
+            ahead = np.flip(np.flip(steps).cumsum())
+            factors[cells] = 1 - guessed + guessed / ((1 + ahead) * (1 + ahead - steps))
+        return factors
 
     def _expected_counts(self, rates: np.ndarray) -> np.ndarray:
         total = rates.sum(0)
@@ -210,12 +221,16 @@ class _Smoother:
 def _heaps(counts: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
     """The cells with far more events than their neighbours on either side would lead to."""
     heaps = (counts > 0) & (at_risk > 0) & (np.count_nonzero(at_risk) > 1)
-    near = np.ones(HEAP_NEIGHBOURS)
-    for side in slice(None, len(counts)), slice(HEAP_NEIGHBOURS + 1, None):
-        events, time = (np.convolve(np.pad(v, 1), near)[side] for v in (counts, at_risk))
-        share = at_risk / (at_risk + time).clip(np.finfo(float).tiny)
-        as_many_by_chance = betainc(counts, events + 1, share)
-        heaps &= (as_many_by_chance < HEAP_P_VALUE) | (time == 0)
+    events, time = (
+        sliding_window_view(np.pad(values, HEAP_NEIGHBOURS), 2 * HEAP_NEIGHBOURS + 1)
+        for values in (counts, at_risk)
+    )
+    for side in slice(HEAP_NEIGHBOURS), slice(-HEAP_NEIGHBOURS, None):
+        their_events = events[:, side].sum(1)
+        their_time = time[:, side].sum(1)
+        share = at_risk / (at_risk + their_time).clip(np.finfo(float).tiny)
+        as_many_by_chance = betainc(counts, their_events + 1, share)  # A binomial tail.
+        heaps &= (as_many_by_chance < HEAP_P_VALUE) | (their_time == 0)
     return heaps
 
 

@@ -1,6 +1,5 @@
 """The complete net: encoder, time code and head, on a grid."""
 
-import json
 import math
 import re
 from collections.abc import Callable
@@ -14,9 +13,10 @@ from torch import Tensor, nn
 
 from .._utils.types import Vector
 from .._utils.validation import count
-from ..data.frames import Names, names_from_json
+from ..data.frames import Names
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
+from ..hazard.memory import Memory
 from ..hazard.nodes import refine_nodes
 from ..hazard.target import Target
 from .baseline import baseline_offsets, marginal_rate
@@ -25,7 +25,7 @@ from .heads import MLPHead, TimeCode, apply_head
 WIDTH = 32
 PAPER_UNITS = 256, 512, 256
 PAPER_BASE = 10_000.0
-NOTES = "_notes"  # The key, in a state_dict, of what is no tensor.
+NO_GRID = "The net has no grid. Pass `duration_index=labtrans.cuts` to ISF."
 TYPE_ERROR = re.compile("type|not implemented for")
 
 
@@ -50,7 +50,6 @@ class ISFNet(nn.Module):
 
     feature_names: Names = None  # Those of the frames that it was trained on.
     finds_baseline = True
-    smooth_clock = False  # As in file format 1, until a fit.
     code: Tensor
     baseline: Tensor | None
 
@@ -71,7 +70,6 @@ class ISFNet(nn.Module):
         self.gain = gain
         self.causes = count(causes, "causes")
         self.finds_baseline = finds_baseline
-        self.smooth_clock = True
         self.head = MLPHead(width, causes=causes) if head is None else head
         self.time_code = TimeCode() if time_code is None else time_code
         self.bias = nn.Parameter(torch.zeros(causes, 1))
@@ -105,13 +103,14 @@ class ISFNet(nn.Module):
 
     @property
     def cells(self) -> int:
-        return max(len(self._cuts) - 1, 0)
+        return max(self._cuts.numel() - 1, 0)
 
     @cached_property
     def grid(self) -> Grid:
         if not self.cells:
-            raise ValueError("The net has no grid. Pass `duration_index=labtrans.cuts` to ISF.")
-        return Grid(self._cuts) if self.smooth_clock else Grid.even_within_cells(self._cuts)
+            raise ValueError(NO_GRID)
+        cuts = self._cuts.ravel()
+        return Grid.even_within_cells(cuts) if self._cuts.ndim == 1 else Grid(cuts)
 
     @property
     def logits_per_row(self) -> int:
@@ -131,13 +130,20 @@ class ISFNet(nn.Module):
                 "Give `duration_index=labtrans.cuts` when building the model; for finer "
                 "predictions, use `times=` or `interpolate`."
             )
-        if self.baseline is not None and self.baseline.shape[-1] != 2 * grid.cells + 1:
+        nodes = 2 * grid.cells + 1
+        if untrained and self._awaits_baseline:  # So that a copy made now has the same buffers.
+            self.baseline = self.bias.new_zeros(self.causes, nodes)
+        if self.baseline is not None and self.baseline.shape[-1] != nodes:
             raise ValueError("`baseline` was made on another grid. Use the same cuts for both.")
-        self.set_extra_state(torch.tensor(grid.cuts))
+        # A trained net keeps its clock.
+        self.set_extra_state(
+            torch.tensor(grid.cuts).view((1, -1) if untrained else self._cuts.shape)
+        )
         if untrained:
             nn.init.constant_(self.bias, self._neutral_bias())
 
-    # Extra state, unlike a buffer, stays float64 under `.float()` and loads at any length.
+    # Extra state, unlike a buffer, stays float64 under `.float()` and loads at any length. It holds
+    # the cuts as a row [1, K + 1]; a plain vector is format 1, whose clock is even within cells.
     def get_extra_state(self) -> Tensor:
         return self._cuts
 
@@ -149,20 +155,18 @@ class ISFNet(nn.Module):
 
     def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        # As bytes, since much code takes every entry of a state_dict for a tensor.
-        notes = {"feature_names": self.feature_names, "smooth_clock": self.smooth_clock}
-        text = bytearray(json.dumps(notes), "ascii")
-        destination[prefix + NOTES] = torch.frombuffer(text, dtype=torch.uint8)
+        # In the metadata, since much code takes every entry of a state_dict for a tensor.
+        if metadata := getattr(destination, "_metadata", None):
+            metadata[prefix.removesuffix(".")]["feature_names"] = self.feature_names
 
-    def _load_from_state_dict(self, state_dict: dict, prefix: str, *rest: object) -> None:
-        text = state_dict.pop(prefix + NOTES, None)
+    def _load_from_state_dict(
+        self, state_dict: dict, prefix: str, local_metadata: dict, *rest: object
+    ) -> None:
+        self.feature_names = local_metadata.get("feature_names") or self.feature_names
         if prefix + "bias" in state_dict:  # And not the encoder's weights alone.
-            notes = {} if text is None else json.loads(text.cpu().numpy().tobytes())
-            self.smooth_clock = notes.get("smooth_clock", False)
-            self.feature_names = names_from_json(notes.get("feature_names")) or self.feature_names
             baseline = state_dict.get(prefix + "baseline")
             self.baseline = None if baseline is None else baseline.to(self.bias, copy=True)
-        super()._load_from_state_dict(state_dict, prefix, *rest)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
 
     def __getstate__(self) -> dict[str, object]:
         # A file from `save_net` may hold only layers and tensors.
@@ -185,16 +189,20 @@ class ISFNet(nn.Module):
         with torch.no_grad():
             self.bias.copy_(inverse_softplus(rate).view(-1, 1))
 
-    def _prepare(self, target: Target | None, subjects_per_weight: float) -> None:
-        """Before a fit: take the targets' clock and, from `target`, the marginal hazard."""
-        if not self.smooth_clock:
-            self.smooth_clock = True
-            vars(self).pop("grid", None)
-        if target is not None:
-            self.start_at(marginal_rate(target, self.causes))
-            if self.baseline is None and self.finds_baseline:
-                offsets = baseline_offsets(target, self.grid, self.causes, subjects_per_weight)
-                self.baseline = offsets.to(self.bias)
+    def begin_fit(self, target: Target | None, memories: list[Memory]) -> None:
+        """Take the clock on which targets are made and, if untrained, their marginal hazard.
+
+        Arguments:
+            target: training rows, if the net is to start from them.
+            memories: what those rows remember.
+        """
+        if self._cuts.ndim == 1:
+            self.set_extra_state(self._cuts[None])
+        if target is None:
+            return
+        self.start_at(marginal_rate(target, self.causes))
+        if self._awaits_baseline:
+            self.baseline = baseline_offsets(target, self.grid, self.causes, memories).to(self.bias)
 
     def forward(self, *input: Tensor, window: Tensor | None = None) -> Tensor | tuple[Tensor, ...]:
         """The logits for training.
@@ -224,6 +232,10 @@ class ISFNet(nn.Module):
         encoded, *_ = self._encode(getattr(self.encoder, "predict", self.encoder), input)
         return self._logits(encoded, self.code if sub == 1 else self._code(sub), window=None)
 
+    @property
+    def _awaits_baseline(self) -> bool:
+        return self.finds_baseline and (self.baseline is None or not self.baseline.any())
+
     def _neutral_bias(self) -> float:
         return -math.log(self.cells or 1)  # About one expected event over the grid.
 
@@ -248,7 +260,7 @@ class ISFNet(nn.Module):
 
     def _logits(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
         if not self.cells:
-            raise ValueError("The net has no grid. Pass `duration_index=labtrans.cuts` to ISF.")
+            raise ValueError(NO_GRID)
         if encoded.shape[1:] != (self.width,):
             raise ValueError(
                 f"The encoder must return shape {[len(encoded), self.width]}, but returned "

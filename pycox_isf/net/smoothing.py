@@ -13,7 +13,7 @@ WORTH_ROUGHNESS = 1.0  # Nats by which a rougher curve must be likelier.
 USUAL_RANGE = 5.0  # Of the log rate over all times; it holds the line back where events are few.
 MAX_STEP = 2.0
 MAX_NEWTON_STEPS = 50
-SETTLED = 1e-3  # Nats that a further step would gain.
+LEAST_GAIN = 1e-3  # Nats that a further step would gain.
 
 
 def choose_prior(times: np.ndarray, counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def fit(
         slope = counts - expected - prior @ (log_rates - log_rates.mean())
         step = cho_solve(_factor(prior + np.diag(expected)), slope, check_finite=False)
         log_rates = log_rates + step / max(1, np.abs(step).max() / MAX_STEP)
-        if slope @ step < SETTLED:
+        if slope @ step < LEAST_GAIN:
             break
     return log_rates
 

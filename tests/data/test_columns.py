@@ -65,14 +65,19 @@ def test_codes_keep_their_level_when_a_gap_makes_them_floats():
 
 @pytest.mark.parametrize(
     ("name", "recode"),
-    [("site", lambda c: c.str[1]), ("smoker", lambda c: c + 1), ("age", lambda c: c * 365)],
+    [
+        ("site", lambda c: c.str[1]),
+        ("smoker", lambda c: c + 1),
+        ("age", lambda c: c * 365),
+        ("age", lambda c: c / 18),
+    ],
 )
 def test_a_column_in_another_coding_is_refused(name, recode):
     with pytest.raises(ValueError, match=f"'{name}'.* training"):
         matrix(CLEAN, CLEAN.assign(**{name: recode(CLEAN[name])}))
 
 
-@pytest.mark.parametrize("sentinel", [-99, 999])
+@pytest.mark.parametrize("sentinel", [-99, -9, 999])
 def test_a_sentinel_is_pointed_out(sentinel):
     marked = CLEAN.assign(age=CLEAN.age.mask(CLEAN.index < 5, sentinel))
     for table, new in (CLEAN, marked), (CLEAN, marked[:5]), (marked, CLEAN):
@@ -90,7 +95,7 @@ def test_the_subjects_id_is_no_feature(column):
 
 
 @pytest.mark.parametrize(
-    "levels", [["May", "June"], ["10-19", "20-29"], ["1.2.3", "2.0.1"], [*ascii_lowercase]]
+    "levels", [["May", "June"], ["10-19", "20-29"], ["SEPT9", "OCT4"], [*ascii_lowercase]]
 )
 def test_categories_are_taken_for_nothing_else(levels):
     table = pd.DataFrame({"kind": np.random.default_rng(0).choice(levels, 200)})
@@ -122,6 +127,14 @@ def test_columns_that_need_a_decision(column, message):
 def test_another_spelling_finds_its_level(fitted, new):
     table = pd.DataFrame({("a", "b"): pd.Categorical(fitted)})
     np.testing.assert_array_equal(matrix(table, pd.DataFrame({("a", "b"): new})), np.eye(2))
+
+
+def test_later_calendar_years_are_no_other_unit():
+    with pytest.warns(UserWarning, match="'year' ran from 2000 to 2004"):
+        found = matrix(
+            pd.DataFrame({"year": range(2000, 2005)}), pd.DataFrame({"year": range(2010, 2025)})
+        )
+    assert (np.diff(found, axis=0) > 0).all()
 
 
 def test_peers_get_columns_of_full_rank():

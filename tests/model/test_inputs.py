@@ -57,6 +57,12 @@ def test_columns_are_matched_by_name(data):
     model.fit(frame, target, verbose=False)
     shuffled = frame.assign(extra="text").iloc[:, ::-1]
     np.testing.assert_array_equal(model.predict_surv(shuffled), model.predict_surv(frame))
+    for several in [shuffled], iter([shuffled]):
+        np.testing.assert_array_equal(model.predict_surv(several), model.predict_surv(frame))
+    with pytest.raises(ValueError, match="loader was made from columns"):
+        model.predict_surv(model.make_dataloader(frame.iloc[:, ::-1], 64, False))
+    with pytest.raises(ValueError, match="loader was made from columns"):
+        model.fit_dataloader(model.make_dataloader((frame.iloc[:, ::-1], target), 64, False))
     model.save_net("net")
     np.testing.assert_array_equal(ISF("net").predict_surv((shuffled,)), model.predict_surv(frame))
     assert model.score_in_batches(shuffled, target) == model.score_in_batches(frame, target)

@@ -61,6 +61,26 @@ def test_visits_are_the_cuts_and_nobody_enters_or_leaves_between_them():
     assert bounds[-2:].tolist() == [[0, 2, 2], [1, 2, 3]]
 
 
+def test_the_same_grid_gives_the_same_target_however_it_is_asked_for():
+    days = np.random.default_rng(0).choice([1, 7, 30, 90], 100)
+    labtrans = LabTransISF(epsilon=1)
+    expected = labtrans.fit_transform(days, days < 90)
+    np.testing.assert_equal(LabTransISF(labtrans.cuts).transform(days, days < 90), expected)
+
+
+def test_float32_round_off_is_tied_but_float32_data_is_not():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(50, 80, 2000).astype("float32")
+    months = (rng.integers(1, 7, 2000) / 12).astype("float32")
+    assert len(set(right_censored(age + months - age, age > 0).lower)) == 6
+    np.testing.assert_array_equal(right_censored(age, age > 0).lower, age)
+
+
+def test_calendar_seconds_are_not_taken_for_round_off():
+    seconds = 1.7e9 + 10 * np.arange(10_000)
+    np.testing.assert_array_equal(right_censored(seconds, seconds > 0).lower, seconds)
+
+
 def test_a_heap_has_a_cell_to_itself(data):
     durations = np.r_[data[1], np.full(20, 6.0)]
     labtrans = LabTransISF().fit(durations, np.ones(320))

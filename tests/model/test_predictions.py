@@ -115,6 +115,7 @@ def test_a_constant_hazard_gives_the_exponential_distribution():
 @SEEDS
 def test_past_the_grid_the_hazard_keeps_its_mean_over_the_last_tenth(seed):
     model, x, cuts = wild(seed)
+    model.duration_index = cuts = np.linspace(cuts[0], cuts[-1], len(cuts))  # With no heap.
     stretch = np.ptp(cuts) / 10
     times = cuts[-1] + stretch * np.array([-1, 0, 1, 2])
     steps = np.diff(model.predict_cumulative_hazard(x, times=times))
