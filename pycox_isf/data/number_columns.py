@@ -15,6 +15,7 @@ NUMERIC = "boolean", "integer", "floating", "mixed-integer-float", "decimal", "e
 # As "unknown" is often written.
 SENTINELS = -9999, -999.9, -999, -99, -88, -9, -1, 9, 88, 98, 99, 888, 998, 999, 9999, 99999
 SLACK = 1e-4  # Of the range, for values that have been through float32.
+WILD = 20  # Ranges above the greatest value of training.
 FEW_VALUES = 4
 MANY_VALUES = 10  # Values that show how a column is coded.
 
@@ -66,18 +67,21 @@ class NumberColumn:
         if len(values) >= MANY_VALUES and np.isnan(values).all():
             warn(f"Column {name!r} is missing in every row, and counts as its median in training.")
         values = values[~np.isnan(values)]
+        outside = (values < self.least - SLACK * width) | (values > self.most + SLACK * width)
         if self.binary:
-            nearest = np.minimum(abs(values - self.least), abs(values - self.most))
-            strange = nearest > SLACK * width
-            recoded = _is_other_pair(values, strange)
-            if not recoded:  # A value between the two, such as their mean, is a fair question.
-                strange &= (values < self.least) | (values > self.most)
+            # A value between the two, such as their mean, is a fair question.
+            neither = np.minimum(abs(values - self.least), abs(values - self.most)) > SLACK * width
+            other_pair = len(values) >= MANY_VALUES and len(np.unique(values)) == 2
+            strange = neither if other_pair else outside
+            unexplained = (strange & ~_are_sentinels(values)).sum()
+            recoded = unexplained >= (1 if other_pair else max(MANY_VALUES, len(values) / 2))
         else:
             floor = self.least - width if self.least < 0 else max(self.least - width, 0)
             recoded = self._in_other_units(values, width)
-            strange = (values < floor) | (values > self.most + width)
-            if recoded:
-                strange = (values < self.least) | (values > self.most)
+            # A skewed column has long tails of its own.
+            reach = np.where(_are_sentinels(values), 1, WILD) * width
+            strange = outside if recoded else (values < floor) | (values > self.most + reach)
+            strange = outside if outside.all() and len(values) >= MANY_VALUES else strange
         if not strange.any():
             return
         example = values[strange.argmax()]
@@ -100,12 +104,6 @@ class NumberColumn:
     def scaled(self, values: np.ndarray) -> np.ndarray:
         z = (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
         return z / np.hypot(1, z / CLIP) if self.clip else z
-
-
-def _is_other_pair(values: np.ndarray, strange: np.ndarray) -> bool:
-    if len(values) < MANY_VALUES or not strange.any():
-        return False
-    return len(np.unique(values)) == 2 and not _are_sentinels(values[strange]).all()
 
 
 def _are_sentinels(values: np.ndarray) -> np.ndarray:

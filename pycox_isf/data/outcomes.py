@@ -226,15 +226,13 @@ def read_weights(weights: Vector | None, rows: int) -> np.ndarray:
     return values
 
 
-def subjects_per_weight(y: Outcomes, weights: np.ndarray) -> float:
-    """1 where weights count subjects, as in a life table; otherwise a mean row is one subject.
+def weights_are_counts(y: Outcomes, weights: np.ndarray) -> bool:
+    """Whether weights count subjects, as in a life table, rather than being merely relative.
 
     A survey's weights may be whole too, but each of its rows is one subject with its own time.
     """
     whole = (weights == weights.round()).all()
-    if whole and ((weights == 1).any() or len(np.unique(y.lower)) <= LIFE_TABLE_TIMES):
-        return 1.0
-    return float(1 / weights.mean())
+    return whole and ((weights == 1).any() or len(np.unique(y.lower)) <= LIFE_TABLE_TIMES)
 
 
 def is_record_array(y: object) -> bool:

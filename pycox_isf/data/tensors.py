@@ -1,5 +1,6 @@
 """From data as users hold it to batches of tensors."""
 
+import math
 from collections.abc import Iterator
 from typing import TypeGuard, cast
 
@@ -96,7 +97,9 @@ def as_tensor(data: Inputs) -> Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W", "E"]))
 
 
-def as_batch(data: Inputs, dtype: torch.dtype, device: torch.device | None = None) -> TupleTree:
+def as_batch(
+    data: Inputs, dtype: torch.dtype, device: torch.device | None = None, checked: bool = False
+) -> TupleTree:
     """One batch on the device: floats as `dtype`, integers fit for embeddings."""
 
     def convert(item: Inputs) -> TupleTree | Tensor:
@@ -107,7 +110,7 @@ def as_batch(data: Inputs, dtype: torch.dtype, device: torch.device | None = Non
             tensor = tensor.to(dtype)
         elif tensor.dtype not in (torch.uint8, torch.bool):
             tensor = tensor.long()
-        if not _is_finite(tensor):
+        if not (checked or _is_finite(tensor)):
             raise ValueError("A batch holds a NaN or infinite value. Impute or drop such values.")
         return tensor.to(device)
 
@@ -123,6 +126,7 @@ class TreeLoader(DataLoader):
         super().__init__(_Rows(tree), batch_size, shuffle)
         self.tree = tree
         self.shuffle = shuffle
+        self.checked = all(map(torch.is_tensor, tree.flatten()))  # A memory map is not yet read.
 
     def __iter__(self) -> Iterator[TupleTree]:  # type: ignore[override]
         if not self.shuffle:
@@ -173,6 +177,6 @@ def _table_values(table: pd.DataFrame | pd.Series) -> np.ndarray:
 
 def _is_finite(tensor: Tensor) -> bool:
     # The sum is quick, and only overflow makes it cry wolf.
-    if not tensor.is_floating_point() or np.isfinite(tensor.sum().item()):
+    if not tensor.is_floating_point() or math.isfinite(tensor.sum().item()):
         return True
     return bool(tensor.isfinite().all())

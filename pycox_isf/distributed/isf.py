@@ -156,12 +156,13 @@ class DistributedISF(ISF):
         if not ranks.agree(remembered[:1] if self.duration_index is None else self.duration_index):
             raise ValueError("The ranks have different grids. Use DistributedISF.label_transform.")
         self._steps = Lockstep(super()._begin(dataloader, val_dataloader))
+        ranks.copy_from_writer(*self.net.buffers())  # Shards may read their weights differently.
         return self._steps
 
     def _read_first(self, parts: TupleTree) -> Target | None:
         own = super()._read_first(parts)
-        if own is None:
-            return None
+        if own is None or not self.net.is_untrained():
+            return own
         shards = ranks.distinct([part.numpy() for part in own.parts])
         return Target(*(torch.tensor(np.concatenate(part)) for part in zip(*shards, strict=True)))
 

@@ -51,6 +51,10 @@ class Grid:
             paces = _by_segment(with_middles(across_cuts(self.widths), self.widths))
         self.paces = paces
 
+        self._slack = np.minimum(
+            FLOAT32_STEP * np.abs(self.cuts), MAX_SNAP * across_cuts(self.widths)
+        )
+
         # Between knots the pace is constant. A position of the tail is as long as the last stretch.
         self._tail_pace = LAST_STRETCH * self.span
         self._knot_positions = self._knots(np.arange(self.cells + 1.0), np.ones_like(paces))
@@ -61,22 +65,12 @@ class Grid:
         """The clock of models in file format 1."""
         return cls(cuts, cls(cuts).widths[:, None].repeat(len(SEGMENTS), 1))
 
-    def snap(self, times: np.ndarray) -> np.ndarray:
-        """Move onto a cut each time that misses it only by float32's rounding."""
-        cell = self.cell(times)
-        for cut in self.cuts[cell], self.cuts[cell + 1]:
-            slack = np.minimum(FLOAT32_STEP * np.abs(cut), MAX_SNAP * self.widths[cell])
-            times = np.where(np.abs(times - cut) <= slack, cut, times)
-        return times
-
-    def cell(self, times: np.ndarray) -> np.ndarray:
-        return (np.searchsorted(self.cuts, times) - 1).clip(0, self.cells - 1)
-
     def position(self, times: np.ndarray) -> np.ndarray:
-        """Times as positions; those before the origin are at 0."""
-        times = self.snap(times)
+        """Times as positions. One that misses a cut only by float32's rounding is on it."""
         within = np.interp(times, self.knot_times, self._knot_positions)
-        return within + (times - self.end).clip(0) / self._tail_pace
+        cut = np.rint(within).astype(int)
+        on_cut = np.abs(times - self.cuts[cut]) <= self._slack[cut]
+        return np.where(on_cut, cut, within + (times - self.end).clip(0) / self._tail_pace)
 
     def time(self, positions: np.ndarray) -> np.ndarray:
         within = np.interp(positions, self._knot_positions, self.knot_times)
@@ -87,7 +81,7 @@ class Grid:
         return np.append(self.paces, self._tail_pace)[segment]
 
     def before(self, times: np.ndarray) -> np.ndarray:
-        return self.snap(times) < self.origin
+        return times < self.origin - self._slack[0]
 
     def far_beyond(self, times: Values) -> Values:
         return times > self.end + FAR * self.span

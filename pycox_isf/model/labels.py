@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from .._utils import validation
 from .._utils.types import Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights, subjects_per_weight
+from ..data.outcomes import Outcomes, OutcomesLike, read_weights, weights_are_counts
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from ..hazard.grid import Grid, check_size
 from ..hazard.memory import Memory, remember
@@ -111,8 +111,7 @@ class LabTransISF:
         y = Outcomes.read(durations, events)
         if not len(y):
             raise ValueError("There are no rows to lay a grid on.")
-        values = read_weights(weights, len(y))
-        counts = values * subjects_per_weight(y, values)
+        counts = _as_counts(y, read_weights(weights, len(y)))
         counted = counts > 0
         grid = self._grid if self._fixed else None
         origin = grid.origin if grid else self._origin(y[counted])
@@ -155,11 +154,11 @@ class LabTransISF:
         validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
         values = read_weights(weights, len(y))
-        scale = subjects_per_weight(y, values)
-        recording = self._recording or Recording.learn(y, scale * values, self._grid.origin)
+        recording = self._recording or Recording.learn(y, _as_counts(y, values), self._grid.origin)
         bounds, causes = self._place(y, recording, self._grid)
         unit = 1.0 if weights is None else self._unit_weight(values)
-        target = remember(bounds, Memory(self._grid.cuts, scale * unit)), causes
+        memory = Memory(self._grid.cuts, unit if weights_are_counts(y, values) else 1.0)
+        target = remember(bounds, memory), causes
         return target if weights is None else (*target, (values / unit).astype(np.float32))
 
     def fit_transform(
@@ -240,6 +239,10 @@ class LabTransISF:
         lower = np.where(whole | moved, cell_start, lower)
         upper = np.select([whole, moved], [cell + 1, cell_start], upper)
         return np.column_stack([entry, lower, upper]), events.astype(np.float32)
+
+
+def _as_counts(y: Outcomes, weights: np.ndarray) -> np.ndarray:
+    return weights if weights_are_counts(y, weights) else weights / weights.mean()
 
 
 def _cells_entered(positions: np.ndarray) -> np.ndarray:

@@ -1,16 +1,18 @@
 """Model files: plain data and tensors in torch's zip container, under a format version."""
 
+import math
 import os
 import pathlib
 import pickle
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NotRequired, TypedDict, cast
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .._utils.types import File, Path
 from .._utils.validation import check_known
@@ -21,6 +23,8 @@ from .blueprints import Blueprint, build, describe
 
 FORMAT = "pycox_isf"
 VERSION = 2
+ALLOCATORS = torch.empty, torch.zeros, torch.ones, torch.randn
+SCAFFOLDING = 10_000  # Values in layers that are built only to be replaced.
 
 
 class Contents(TypedDict):
@@ -46,10 +50,13 @@ def unpack(contents: Contents, net: nn.Module | None = None) -> nn.Module:
     """Rebuild the net, around the user's encoder or complete net if there is one."""
     blueprint = contents["net"] if net is None else contents["net"] | {"encoder": net}
     weights = contents["weights"]
-    if not isinstance(net, ISFNet):
-        _check_sizes(blueprint, weights)
-    with torch.random.fork_rng(devices=[]):  # New layers draw weights that we then replace.
+    held = sum(tensor.numel() for tensor in weights.values())
+    # New layers draw weights that we then replace.
+    with torch.random.fork_rng(devices=[]), _Allowance(held + SCAFFOLDING) as allowance:
         built = net if isinstance(net, ISFNet) else build(blueprint)
+    for module in built.modules():
+        if isinstance(module, ISFNet):  # Its time code is as wide, and is made on loading.
+            allowance.check(module.width)
     if "bias" in weights:
         built.to(weights["bias"].dtype)
     try:
@@ -59,14 +66,26 @@ def unpack(contents: Contents, net: nn.Module | None = None) -> nn.Module:
     return built
 
 
-def _check_sizes(blueprint: Blueprint, weights: dict[str, Tensor]) -> None:
-    """Refuse layers that are larger than the file's weights, before making room for them."""
-    with torch.device("meta"):
-        outline = build(blueprint)
-    stated = sum(parameter.numel() for parameter in outline.parameters() if parameter.is_meta)
-    widths = [module.width for module in outline.modules() if isinstance(module, ISFNet)]
-    if max([stated, *widths]) > sum(tensor.numel() for tensor in weights.values()):
-        raise ValueError("The file states larger layers than it has weights for. It is damaged.")
+class _Allowance(TorchFunctionMode):
+    """Refuses layers that are larger than a file's weights, before room is made for them."""
+
+    def __init__(self, values: int) -> None:
+        self.values = values
+        self.used = 0
+
+    def __torch_function__(
+        self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        if args and func in ALLOCATORS:
+            self.used += math.prod(args[0] if isinstance(args[0], Sequence) else args)
+            self.check(self.used)
+        return func(*args, **(kwargs or {}))
+
+    def check(self, values: int) -> None:
+        if values > self.values:
+            raise ValueError(
+                "The file states larger layers than it has weights for. It is damaged."
+            )
 
 
 def _tensors(value: object) -> Iterator[Tensor]:

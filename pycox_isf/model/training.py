@@ -47,6 +47,7 @@ class Training(SurvBase):
     """The training half of `ISF`."""
 
     net: ISFNet
+    _checked_whole = False  # In a fit whose rows were checked at once, so that no step need be.
 
     @property
     def optimizer(self) -> tt.optim.OptimWrap:
@@ -158,6 +159,7 @@ class Training(SurvBase):
                 )
         finally:
             self.val_metrics.dataloader = self.batch_metrics = self.batch_loss = None
+            self._checked_whole = False
             if not self.log.epoch:  # Nothing was learned from these columns.
                 self.net.feature_names = known
 
@@ -167,10 +169,15 @@ class Training(SurvBase):
         metrics = self.metrics if metrics is None else metrics
         dtype = self.net.bias.dtype
         input, target = split_pair(data)
-        check_memories(recall(target), self.net.grid)
-        input = as_batch(match_columns(input, self.net.feature_names), dtype, self.device)
-        target = as_batch(target, torch.promote_types(dtype, torch.float32))
-        if isinstance(self.loss, ISFLoss) and target[0].is_cpu:  # A GPU would stall on this.
+        checked = self._checked_whole and torch.is_grad_enabled()
+        if not checked:
+            check_memories(recall(target), self.net.grid)
+            input = match_columns(input, self.net.feature_names)
+        input = as_batch(input, dtype, self.device, checked)
+        target = as_batch(target, torch.promote_types(dtype, torch.float32), checked=checked)
+        if (
+            not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu
+        ):  # A GPU would stall.
             self._check(Target.read(target))
         if self.device.type != "cpu":
             target = target.to_device(self.device)
@@ -301,7 +308,9 @@ class Training(SurvBase):
         """Settle the grid and, in an untrained net, the marginal hazard. Train on the result."""
         check_names(names_in(dataloader), self.net.feature_names)
         target = None
-        if self.net.is_untrained():
+        untrained = self.net.is_untrained()
+        checked = isinstance(dataloader, TreeLoader) and dataloader.checked
+        if untrained or checked:
             dataloader, parts = first_targets(dataloader)
             target = self._read_first(parts)
         remembered = memories(dataloader)
@@ -317,7 +326,8 @@ class Training(SurvBase):
             self._check_loader(val_dataloader)
         if target is not None:
             self._check(target)
-        self.net.begin_fit(target, remembered)
+        self.net.begin_fit(target if untrained else None, remembered)
+        self._checked_whole = checked
         return dataloader
 
     def _read_first(self, parts: TupleTree) -> Target | None:

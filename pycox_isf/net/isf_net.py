@@ -267,13 +267,12 @@ class ISFNet(nn.Module):
                 f"{list(encoded.shape)}. End it in `labtrans.out_features` units, or pass "
                 f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
             )
+        sub = len(code) // (2 * self.cells)
+        if window is not None and window.is_cpu:
+            code = code[: int(window.max()) | 1]  # An odd number, so that the last cell is whole.
         offsets: Tensor = self.bias
         if self.baseline is not None:
-            offsets = _refined(offsets + self.baseline, len(code) // (2 * self.cells))
-        if window is not None and window.is_cpu:
-            nodes = int(window.max()) | 1  # An odd number, so that the last cell is whole.
-            code = code[:nodes]
-            offsets = offsets[:, :nodes]
+            offsets = _refined(offsets + self.baseline[:, : len(code)], sub)
         logits = apply_head(self.head, self.gain * encoded, code, window)
         if logits.shape[1] != self.causes:
             raise ValueError(

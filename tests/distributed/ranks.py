@@ -91,4 +91,5 @@ if __name__ == "__main__":
     models[0].save(f"model{rank}")
     if rank == 0:
         assert (ISF.load("model0").predict_surv(X) == models[0].predict_surv(X)).all()
+    torch.distributed.barrier()
     torch.distributed.destroy_process_group()
