@@ -1,6 +1,7 @@
 """Times that differ only by round-off, as exit age minus entry age does, are the same time."""
 
 import numpy as np
+import pandas as pd
 
 ROUND_OFF = float(np.sqrt(np.finfo(np.float64).eps))  # Relative, as in R's `survival`.
 LAST_DIGITS = 1e-12
@@ -26,10 +27,14 @@ def tie_round_off(*columns: np.ndarray) -> list[np.ndarray]:
 
 def tie_to(times: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Move times onto those of the sorted `anchors` that they miss only by round-off."""
+    order = np.argsort(times)  # Searching in order is several times quicker.
+    after = np.empty(len(times), int)
+    after[order] = np.searchsorted(anchors, times[order])
+    below = anchors[(after - 1).clip(0)]
+    above = anchors[after.clip(max=len(anchors) - 1)]
     slack = _slack(times, anchors[np.isfinite(anchors)])
-    near = anchors[np.searchsorted(anchors, times - slack).clip(max=len(anchors) - 1)]
-    exact = anchors[np.searchsorted(anchors, times).clip(max=len(anchors) - 1)] == times
-    return np.where((near <= times + slack) & (near >= times - slack) & ~exact, near, times)
+    moved = np.where((below <= times) & (below >= times - slack), below, times)
+    return np.where((above >= times) & (above <= times + slack), above, moved)
 
 
 def _slack(times: np.ndarray, ordered: np.ndarray) -> np.ndarray:
@@ -56,5 +61,5 @@ def _float32_slack(times: np.ndarray) -> float:
 
 
 def _replaced(values: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    place = np.searchsorted(old, values).clip(max=len(old) - 1)
-    return np.where(old[place] == values, new[place], values)
+    place = pd.Index(old).get_indexer(values)
+    return np.where(place >= 0, new[place], values)
