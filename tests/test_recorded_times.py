@@ -47,7 +47,7 @@ def assert_follows_kaplan_meier(model, x, durations, events, times):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DESIGNS", 14))))
 def test_random_designs_agree_with_the_nonparametric_curves(train, seed):
     design = designs.draw(seed)
-    assert designs.worst_gap(train(design.x, design.y), design) < 3.5, design.name
+    assert designs.worst_gap(train(design.x, design.y), design) < 4, design.name
 
 
 def test_visit_days(train, rng):

@@ -13,7 +13,8 @@ from .._utils.validation import check_known
 from .frames import as_table, refuse_repeated
 from .level_columns import UNSEEN, LevelColumn
 from .mistaken_columns import refuse_subject_column
-from .number_columns import NumberColumn, as_floats, holds_numbers, point_out_sentinels
+from .number_columns import NumberColumn, as_floats, holds_numbers
+from .strange_numbers import point_out_sentinels
 
 Column = TypeVar("Column", NumberColumn, LevelColumn)
 

@@ -1,19 +1,13 @@
 """Callbacks of our own."""
 
 import math
-from collections.abc import Iterable
-from itertools import islice
 
 import torch
 import torchtuples as tt
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from .._utils.types import Inputs
-
 EARLY_SHARE = 4  # Early on, the average spans only the last quarter of the steps taken.
-YARDSTICK_BATCHES = 4
-LEAST_RISE = 1.0
 
 
 class AverageWeights(tt.callbacks.Callback):
@@ -76,32 +70,6 @@ class StopOnDivergence(tt.callbacks.Callback):
             f"The loss became {loss} in epoch {self.model.log.epoch}. Lower the learning rate, "
             "and standardise the features."
         )
-
-
-class RateSweep(tt.callbacks.LRFinder):
-    """torchtuples' sweep of the learning rate, made steady enough for a net that starts well.
-
-    Such a net gains less than batches differ by chance, so every step is judged on the same rows.
-    """
-
-    batches: Iterable[Inputs]
-
-    def on_fit_start(self) -> None:
-        super().on_fit_start()
-        self.batches = list(islice(self.batches, YARDSTICK_BATCHES))
-        self.scheduler.batch_iter = 0  # From -1, its first step would take the highest rate.
-
-    def on_batch_end(self) -> bool:
-        loss = self.model.score_in_batches_dataloader(self.batches)["loss"]
-        if not math.isfinite(loss):
-            return True
-        self.batch_loss.append(loss)
-        # A tolerance chosen for another model's loss may lie below where this one starts.
-        ceiling = max(self.tolerance, self.batch_loss[0] + LEAST_RISE)
-        return loss > ceiling or len(self.batch_loss) == self.n_steps
-
-    def on_fit_end(self) -> None:
-        self.batches = []
 
 
 class KeepBest(tt.callbacks.Callback):

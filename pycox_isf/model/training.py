@@ -1,8 +1,7 @@
 """torchtuples' training methods, adapted to ISF's net and targets."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -24,9 +23,10 @@ from ..hazard.target import Target, check_causes
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
 from . import optimizers
-from .callbacks import RateSweep, StopOnDivergence
+from .callbacks import StopOnDivergence
 from .inference import BATCH_SIZE
 from .loaders import Loader, batches_in, input_names, label, memories, names_in, split_pair
+from .rate_finding import RateFinding
 from .starting import first_targets
 from .supervision import supervised
 
@@ -43,7 +43,7 @@ class BatchScores(NamedTuple):
     sums: dict[str, float]  # Each metric, summed over the rows.
 
 
-class Training(SurvBase):
+class Training(RateFinding, SurvBase):
     """The training half of `ISF`."""
 
     net: ISFNet
@@ -175,9 +175,8 @@ class Training(SurvBase):
             input = match_columns(input, self.net.feature_names)
         input = as_batch(input, dtype, self.device, checked)
         target = as_batch(target, torch.promote_types(dtype, torch.float32), checked=checked)
-        if (
-            not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu
-        ):  # A GPU would stall.
+        # On a GPU, asking would stall.
+        if not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu:
             self._check(Target.read(target))
         if self.device.type != "cpu":
             target = target.to_device(self.device)
@@ -225,69 +224,6 @@ class Training(SurvBase):
             sums = torch.tensor([batch.sums[name] for batch in batches], dtype=torch.float64)
             scores[name] = sums.sum() / rows.sum() if mean else sums / rows
         return {name: score.tolist() for name, score in scores.items()} if numpy else scores
-
-    def lr_finder(
-        self,
-        input: Inputs,
-        target: Inputs,
-        batch_size: int = 256,
-        lr_min: float = 1e-4,
-        lr_max: float = 1.0,
-        lr_range: tuple[float, float] = (1e-7, 10.0),
-        n_steps: int = 100,
-        tolerance: float = math.inf,
-        callbacks: Iterable[Callback] | None = None,
-        verbose: bool = False,
-        num_workers: int = 0,
-        shuffle: bool = True,
-        **kwargs: Any,
-    ) -> LRFinder:
-        """Sweep the learning rate, set the best one, and leave the weights as they were.
-
-        Arguments:
-            input, target, batch_size, callbacks, verbose, num_workers, shuffle: as for `fit`.
-            lr_min, lr_max: the bounds of the rate that is set.
-            lr_range: the first and last rates of the sweep.
-            n_steps: the steps of the sweep.
-            tolerance: the loss at which the sweep ends early, once it has risen by 1.
-            kwargs: for `fit`.
-
-        Returns:
-            The finder, with `get_best_lr` and `plot`.
-        """
-        with self._lr_finder(lr_min, lr_max, lr_range, n_steps, tolerance, verbose) as finder:
-            self.fit(
-                input,
-                target,
-                batch_size,
-                epochs=n_steps,
-                callbacks=[*(callbacks or []), finder],
-                verbose=verbose,
-                num_workers=num_workers,
-                shuffle=shuffle,
-                **kwargs,
-            )
-        return finder
-
-    @contextmanager
-    def _lr_finder(
-        self,
-        lr_min: float,
-        lr_max: float,
-        lr_range: tuple[float, float],
-        n_steps: int,
-        tolerance: float,
-        verbose: bool,
-    ) -> Iterator[LRFinder]:
-        lowest, highest = lr_range
-        finder = RateSweep(lowest, highest, n_steps, tolerance)
-        with optimizers.trial(self):
-            self.optimizer.drop_scheduler()
-            yield finder
-        best = float(finder.get_best_lr(lr_min, lr_max))
-        self.optimizer.set_lr(best)
-        if isinstance(self.optimizer, tt.optim.OptimWrapReinit):
-            self.optimizer.init_args["lr"] = best
 
     def _setup_train_info(self, dataloader: Loader) -> None:
         batches = batches_in(dataloader)

@@ -31,6 +31,7 @@ EM_ROUNDS = 3  # Each chooses the smoothness afresh.
 EM_STEPS = 30
 SETTLED = 0.01  # Standard errors by which expected counts still move when they have converged.
 MAX_CUT_RATIO = 1.25  # So a cut's rate is under 2.5 times its cells', and the middles positive.
+TRACE = 1e-9  # Of a subject: keeps an empty cell in the fit.
 LEAST_RATE = 1e-12  # Per cell.
 
 
@@ -181,10 +182,10 @@ class _Smoother:
     def __init__(self, counts: np.ndarray, exposure: np.ndarray, grid: Grid) -> None:
         self.widths = grid.widths
         self.middles = grid.cuts[:-1] + grid.widths / 2 - min(grid.origin, 0)
-        followed = np.arange(grid.cells) <= np.argmax(
-            exposure.cumsum() > (1 - 1e-9) * exposure.sum()
-        )
-        self.at_risk = (exposure + 1e-9 * followed) * grid.widths
+        # The curve spans the cells up to the last with anyone at risk, and stays level after them.
+        last = np.argmax(exposure.cumsum() > (1 - TRACE) * exposure.sum())
+        followed = np.arange(grid.cells) <= last
+        self.at_risk = (exposure + TRACE * followed) * grid.widths
         self.heaps = _heaps(counts, self.at_risk)
         self.smooth = followed & ~self.heaps
         self.knots = self._pool(counts[self.smooth], self.middles[self.smooth])
@@ -211,7 +212,7 @@ class _Smoother:
         """A knot for each cell or, if they are many, for runs that are short where events crowd."""
         of_cell = np.arange(len(counts))
         if len(counts) > MAX_KNOTS:
-            progress = (counts + counts.mean() + 1e-9).cumsum()
+            progress = (counts + counts.mean() + TRACE).cumsum()
             _, of_cell = np.unique(
                 np.ceil(MAX_KNOTS * progress / progress[-1]), return_inverse=True
             )
