@@ -6,11 +6,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .grid import Grid
-from .likelihood import at_least_float32, log_likelihood_of_rates, piece_incidence
+from .likelihood import TINY, at_least_float32, log_likelihood_of_rates, piece_incidence
 from .nodes import piece_edges
 from .target import Target
 
-SMALLEST = 1e-300  # Stands in for 0 where that would divide, or multiply infinity.
+SMALLEST = 1e-300  # Stands in for a divisor of 0.
 
 
 class Curves:
@@ -27,12 +27,14 @@ class Curves:
     def __init__(self, logits: Tensor, grid: Grid, sub: int = 1) -> None:
         self.grid = grid
         rates = F.softplus(at_least_float32(logits))
-        rates = (rates if sub == 1 else rates / sub).double()
-        self.starts = piece_edges(logits.shape[-1], rates)
-        tail = rates @ rates.new_tensor(grid.tail_weights)
-        self.by_cause = torch.cat([rates, tail.clamp(min=SMALLEST)[..., None]], -1)
+        if sub > 1:
+            rates = rates / sub
+        weights = np.trim_zeros(grid.tail_weights, "f")
+        tail = (rates[..., -len(weights) :] * rates.new_tensor(weights)).sum(-1, keepdim=True)
+        self.by_cause = torch.cat([rates, tail.clamp(min=TINY)], -1).double()
+        self.starts = piece_edges(logits.shape[-1], self.by_cause)
         self.rates = self.by_cause[:, 0] if logits.shape[1] == 1 else self.by_cause.sum(1)
-        self.at_starts = F.pad((self.rates[:, :-1] * self.starts.diff()).cumsum(1), (1, 0))
+        self.at_starts = F.pad(self.rates[:, :-1] * self.starts.diff(), (1, 0)).cumsum_(1)
 
     def __len__(self) -> int:
         return len(self.rates)

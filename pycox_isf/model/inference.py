@@ -23,6 +23,7 @@ BATCH_SIZE = 8224  # pycox's.
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
 CHUNK_ELSEWHERE = 2**22
 MEMBERS_PER_CURVE = 16
+LOOSE_PARTS = 32  # Many small results, left among freed chunks, would fragment the heap.
 
 Question: TypeAlias = Callable[[Curves, slice], Tensor]
 """From the curves of some rows, and which rows of the input they are, to a row of answers each."""
@@ -116,6 +117,7 @@ class Inference(ABC):
         lengths = lengths or {}
         numpy = run.wants_numpy(input)
         parts = []
+        loose = []
         done = 0
         with torch.no_grad(), evaluating(self.net.modules() if run.eval_ else []):
             for curves in self._curves(input, run, answers):
@@ -123,9 +125,12 @@ class Inference(ABC):
                 done = rows.stop
                 if all(done <= length for length in lengths.values()):
                     part = question(curves, rows)
-                    parts.append(part.cpu() if numpy or run.to_cpu else part)
+                    loose.append(part.cpu() if numpy or run.to_cpu else part)
+                if len(loose) == LOOSE_PARTS:
+                    parts.append(torch.cat(loose))
+                    loose.clear()
         validation.same_length(input=done, **lengths)
-        joined = torch.cat(parts)
+        joined = torch.cat(parts + loose)
         return joined.numpy() if numpy else joined
 
     def _curves(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[Curves]:
