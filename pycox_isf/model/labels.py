@@ -113,10 +113,12 @@ class LabTransISF:
             raise ValueError("There are no rows to lay a grid on.")
         counts = _as_counts(y, read_weights(weights, len(y)))
         counted = counts > 0
+        rows = y[counted]
+        counts = counts[counted]
         grid = self._grid if self._fixed else None
-        origin = grid.origin if grid else self._origin(y[counted])
-        recording = Recording.learn(y[counted], counts[counted], origin)
-        grid = grid or self._lay(y[counted], counts[counted], recording)
+        origin = grid.origin if grid else self._origin(rows)
+        recording = Recording.learn(rows, counts, origin)
+        grid = grid or self._lay(rows, counts, recording)
         validation.refuse(
             grid.before(y.upper) & counted,
             f"The event precedes the first cut ({grid.origin:g})",
@@ -125,9 +127,8 @@ class LabTransISF:
         )
         self._grid = grid
         self._recording = recording
-        self._entered = _cells_entered(
-            grid.position(recording.earlier(y.entry[counted & (y.entry > 0)]))
-        )
+        late_entries = recording.earlier(rows.entry[rows.entry > 0])
+        self._entered = _cells_entered(grid.position(late_entries))
         self.causes = max(1, int(y.events.max()))
         return self
 
