@@ -17,11 +17,13 @@ from pycox_isf.net.kernels import reference
 
 from ..helpers import build
 
-SHAPES = [(1, 1, 3), (7, 3, 5), (5, 41, 33), (67, 19, 130)]
+SHAPES = [(1, 1, 3), (7, 3, 5), (5, 41, 33), (67, 19, 130), (3, 1, 1, 4), (4, 21, 9, 33)]
 
 
-def operands(n, nodes, width, norm, scale=1.0):
-    shapes = [(n, width), (nodes, width), (n, width), *[(width,)] * 2 * norm]
+def operands(shape, norm, scale=1.0):
+    """`shape` is (rows, nodes, width), perhaps after a number of members."""
+    *members, n, nodes, width = shape
+    shapes = [(*members, length, width) for length in (n, nodes, n)] + [(width,)] * 2 * norm
     return [(scale * torch.randn(shape)).requires_grad_() for shape in shapes]
 
 
@@ -47,10 +49,11 @@ def test_kernel_matches_reference_inside_the_window(shape, norm, scale):
 
 
 def check_against_reference(shape, norm, scale, device):
-    inputs = operands(*shape, norm, scale)
-    window = torch.randint(shape[1] + 2, (shape[0], 2)).sort().values
-    window[0] = torch.tensor([0, shape[1]])
-    inside = (torch.arange(shape[1]) >= window[:, :1]) & (torch.arange(shape[1]) < window[:, 1:])
+    inputs = operands(shape, norm, scale)
+    *rows, nodes, _ = shape
+    window = torch.randint(nodes + 2, (*rows, 2)).sort().values
+    window[0] = torch.tensor([0, nodes])
+    inside = (torch.arange(nodes) >= window[..., :1]) & (torch.arange(nodes) < window[..., 1:])
     found = kernels.pair_logits(*(x.to(device) for x in inputs), window=window.to(device))
     assert "PairLogits" in found.grad_fn.name()
     found = found.cpu()
@@ -89,7 +92,7 @@ def test_loss_and_gradients_match_the_papers_equations(rows, cells, width, norm)
 
 @pytest.mark.parametrize("norm", [False, True])
 def test_second_derivatives(norm):
-    inputs = operands(4, 5, 6, norm)
+    inputs = operands((4, 5, 6), norm)
 
     def curvature(inputs):
         out = kernels.pair_logits(*inputs).square().sum()
@@ -99,8 +102,14 @@ def test_second_derivatives(norm):
     assert_close(curvature(inputs), curvature([x.double() for x in inputs]), 1e-3)
 
 
+def test_members_are_independent_of_each_other():
+    inputs = [x.double() for x in operands((3, 11, 5, 6), False)]
+    alone = [kernels.pair_logits(*own) for own in zip(*inputs, strict=True)]
+    torch.testing.assert_close(kernels.pair_logits(*inputs), torch.stack(alone))
+
+
 def test_chunks_change_neither_values_nor_gradients(monkeypatch):
-    inputs = [x.double() for x in operands(11, 5, 6, True)]
+    inputs = [x.double() for x in operands((11, 5, 6), True)]
     whole = reference.pair_logits(*inputs)
     monkeypatch.setitem(reference.CHUNK_ELEMENTS, "cpu", 100)
     chunked = reference.pair_logits(*inputs)
@@ -110,7 +119,7 @@ def test_chunks_change_neither_values_nor_gradients(monkeypatch):
 
 @pytest.mark.parametrize("norm", [False, True])
 def test_nan_is_not_swallowed(norm):
-    inputs = [x.detach() for x in operands(2, 3, 40, norm)]
+    inputs = [x.detach() for x in operands((2, 3, 40), norm)]
     inputs[0][1, 7] = torch.nan
     assert kernels.pair_logits(*inputs).isnan().all(1).tolist() == [False, True]
 

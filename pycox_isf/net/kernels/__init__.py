@@ -28,8 +28,8 @@ def pair_logits(
     if kernel is None:
         return reference.pair_logits(*inputs)
     if window is None:
-        window = subjects.new_zeros(len(subjects), 2, dtype=torch.int64)
-        window[:, 1] = len(nodes)
+        window = subjects.new_zeros(*subjects.shape[:-1], 2, dtype=torch.int64)
+        window[..., 1] = nodes.shape[-2]
     # Kernels work in float32, also under autocast.
     return PairLogits.apply(kernel, window, *(x if x is None else x.float() for x in inputs))
 

@@ -10,11 +10,14 @@ from .reference import differentiable_gradients
 
 class Gradients(NamedTuple):
     by_subject: Tensor  # Those of `subjects`, stacked on those of `weight`.
-    shared: Tensor  # Those of `nodes`, then a row for the gain and a row for the shift.
+    shared: Tensor  # For each member: those of `nodes`, then a row each for the gain and the shift.
 
 
 class Operands(NamedTuple):
-    """Contiguous, and float32 but for the window. `norm` stacks the gain and shift, or is empty."""
+    """Contiguous, and float32 but for the window. `norm` stacks the gain and shift, or is empty.
+
+    `nodes` is [members, m, d]. The others hold the rows of one member after those of another.
+    """
 
     subjects: Tensor
     nodes: Tensor
@@ -23,12 +26,12 @@ class Operands(NamedTuple):
     window: Tensor
 
     def new_logits(self) -> Tensor:
-        return self.subjects.new_zeros(len(self.subjects), len(self.nodes))
+        return self.subjects.new_zeros(len(self.subjects), self.nodes.shape[1])
 
     def new_gradients(self) -> Gradients:
-        rows, width = self.subjects.shape
+        members, nodes, width = self.nodes.shape
         zeros = self.subjects.new_zeros
-        return Gradients(zeros(2, rows, width), zeros(len(self.nodes) + 2, width))
+        return Gradients(zeros(2, len(self.subjects), width), zeros(members, nodes + 2, width))
 
 
 class Kernel(Protocol):
@@ -59,29 +62,34 @@ class PairLogits(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(subjects, nodes, weight, gain, shift)
         if gain is None or shift is None:
-            norm = subjects.new_empty(0, subjects.shape[1])
+            norm = subjects.new_empty(0, subjects.shape[-1])
         else:  # Every sum of centred rows is centred too.
             subjects = _centred(subjects)
             nodes = _centred(nodes)
             norm = torch.stack([gain, shift])
-        operands = subjects, nodes, weight, norm, window
+        by_member = nodes.reshape(-1, *nodes.shape[-2:])
+        operands = _rows(subjects), by_member, _rows(weight), norm, _rows(window)
         ctx.kernel = kernel
         ctx.operands = Operands(*(operand.detach().contiguous() for operand in operands))
-        return kernel.forward(ctx.operands)
+        return kernel.forward(ctx.operands).unflatten(0, subjects.shape[:-1])
 
     @staticmethod
     def backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, ...]:
         inputs = ctx.saved_tensors
         if torch.is_grad_enabled():
             return None, None, *differentiable_gradients(grad, *inputs)
-        by_subject, shared = ctx.kernel.backward(ctx.operands, grad.detach().contiguous())
-        dsubjects, dweight = by_subject
-        dnodes = shared[:-2]
+        by_subject, shared = ctx.kernel.backward(ctx.operands, _rows(grad.detach()).contiguous())
+        dsubjects, dweight = by_subject.unflatten(1, grad.shape[:-1])
+        dnodes = shared[:, :-2].reshape(*grad.shape[:-2], grad.shape[-1], -1)
         if not len(ctx.operands.norm):
             return None, None, dsubjects, dnodes, dweight, None, None
-        dgain, dshift = shared[-2:]
+        dgain, dshift = shared[:, -2:].sum(0)
         return None, None, _centred(dsubjects), _centred(dnodes), dweight, dgain, dshift
 
 
+def _rows(tensor: Tensor) -> Tensor:
+    return tensor.flatten(0, -2)
+
+
 def _centred(rows: Tensor) -> Tensor:
-    return rows - rows.mean(1, keepdim=True)
+    return rows - rows.mean(-1, keepdim=True)

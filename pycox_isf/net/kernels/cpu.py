@@ -84,14 +84,15 @@ def _share(window: Array, part: Part, parts: int) -> tuple[int, int]:
 
 @jit()
 def _forward(
-    part: Part, parts: int, a: Array, b: Array, w: Array, norm: Array, window: Array, out: Array
+    part: Part, parts: int, a: Array, nodes: Array, w: Array, norm: Array, window: Array, out: Array
 ) -> None:
-    width = a.shape[1]
-    scales = np.empty(len(b), f32)
+    members, count, width = nodes.shape
+    scales = np.empty(count, f32)
     top, bottom = _share(window, part, parts)
     for i in range(top, bottom):
+        b = nodes[i * members // len(a)]
         first = max(window[i, 0], 0)
-        stop = min(window[i, 1], len(b))
+        stop = min(window[i, 1], count)
         if len(norm):
             for k in range(first, stop):
                 scales[k] = _inverse_deviation(a, b, i, k)
@@ -116,7 +117,7 @@ def _backward(
     part: Part,
     parts: int,
     a: Array,
-    b: Array,
+    nodes: Array,
     w: Array,
     norm: Array,
     window: Array,
@@ -125,18 +126,18 @@ def _backward(
     by_part: Array,
 ) -> None:
     """Fill `by_subject` with d/da and d/dw, and this part's d/db, d/dgain and d/dshift."""
-    width = a.shape[1]
+    members, count, width = nodes.shape
     da = by_subject[0]
     dw = by_subject[1]
-    db = by_part[part]
-    dgain = db[len(b)]
-    dshift = db[len(b) + 1]
     dunit = np.empty(width, f32)
-    scales = np.empty(len(b), f32)
+    scales = np.empty(count, f32)
     top, bottom = _share(window, part, parts)
     for i in range(top, bottom):
+        member = i * members // len(a)
+        b = nodes[member]
+        db = by_part[part, member]
         first = max(window[i, 0], 0)
-        stop = min(window[i, 1], len(b))
+        stop = min(window[i, 1], count)
         if len(norm):
             for k in range(first, stop):
                 scales[k] = _inverse_deviation(a, b, i, k)
@@ -149,8 +150,8 @@ def _backward(
                     value, slope = _gelu(unit * norm[0, j] + norm[1, j])
                     dw[i, j] += g * value
                     dz = g * w[i, j] * slope
-                    dgain[j] += dz * unit
-                    dshift[j] += dz
+                    db[count, j] += dz * unit
+                    db[count + 1, j] += dz
                     dunit[j] = dz * norm[0, j]
                     along += dz * norm[0, j] * unit
                 along /= f32(width)
@@ -199,7 +200,7 @@ _HOME = os.getpid()
 
 
 def _parts(operands: Operands) -> int:
-    elements = len(operands.subjects) * operands.nodes.numel()
+    elements = operands.subjects.numel() * operands.nodes.shape[1]
     # GNU OpenMP does not survive a fork, so a forked worker stays on its own thread.
     if os.getpid() != _HOME or elements < PARALLEL_FROM:
         return 1
@@ -227,6 +228,6 @@ def forward(operands: Operands) -> Tensor:
 def backward(operands: Operands, grad: Tensor) -> Gradients:
     parts = _parts(operands)
     by_subject, shared = operands.new_gradients()
-    by_part = shared.repeat(parts, 1, 1)  # Each thread adds to its own.
+    by_part = shared.repeat(parts, 1, 1, 1)  # Each thread adds to its own.
     _launch(_backward, _backward_parts, parts, *operands, grad, by_subject, by_part)
     return Gradients(by_subject, by_part.sum(0))

@@ -26,7 +26,15 @@ def _pairs(
     NORM: tl.constexpr, BACKWARD: tl.constexpr,
     ROWS: tl.constexpr, NODES: tl.constexpr, WIDTH: tl.constexpr,
 ):  # fmt: skip
-    """Write `logits`; or, going backward, read their gradient there and add up the others."""
+    """Write `logits`; or, going backward, read their gradient there and add up the others.
+
+    `n` counts one member's rows, and `m` its nodes.
+    """
+    member = tl.program_id(2).to(tl.int64)
+    end = (member + 1) * n
+    rows = tl.num_programs(2).to(tl.int64) * n
+    b += member * m * d
+    shared += member * (m + 2) * d
     start = tl.program_id(1) * NODES
     k = start + tl.arange(0, NODES)
     j = tl.arange(0, WIDTH)
@@ -41,9 +49,9 @@ def _pairs(
         shift = tl.load(norm + d + j, j < d, other=0.0)[None, :]
 
     for step in range(ROWS):
-        i = tl.program_id(0).to(tl.int64) * ROWS + step
-        first = tl.load(window + 2 * i, i < n, other=0)
-        stop = tl.load(window + 2 * i + 1, i < n, other=0)
+        i = member * n + tl.program_id(0).to(tl.int64) * ROWS + step
+        first = tl.load(window + 2 * i, i < end, other=0)
+        stop = tl.load(window + 2 * i + 1, i < end, other=0)
         if (first < start + NODES) & (stop > start):
             read = (k >= first) & (k < stop) & (k < m)
             weight = tl.load(w + i * d + j, j < d, other=0.0)[None, :]
@@ -57,7 +65,7 @@ def _pairs(
                 gate = tl.where(z > 0, 1.0, 0.0)
             if BACKWARD:
                 g = tl.load(logits + i * m + k, read, other=0.0)[:, None]
-                tl.atomic_add(by_subject + (n + i) * d + j, tl.sum(g * z * gate, 0), j < d)
+                tl.atomic_add(by_subject + (rows + i) * d + j, tl.sum(g * z * gate, 0), j < d)
                 if NORM:
                     dz = g * weight * (gate + z * tl.exp(-0.5 * z * z) * 0.3989422804014327)
                     dgain += tl.sum(dz * unit, 0)
@@ -79,10 +87,11 @@ def _pairs(
 
 def _launch(operands: Operands, logits: Tensor, gradients: Gradients | None = None) -> None:
     subjects, nodes, weight, norm, window = operands
-    n, d = subjects.shape
+    members, m, d = nodes.shape
+    n = len(subjects) // members
     width = triton.next_power_of_2(d)
     tile_nodes = max(1, min(MAX_TILE_NODES, TILE_VALUES // width))
-    programs = triton.cdiv(n, GROUP), triton.cdiv(len(nodes), tile_nodes)
+    programs = triton.cdiv(n, GROUP), triton.cdiv(m, tile_nodes), members
     # Triton needs a real pointer even for an operand that it will not read.
     by_subject, shared = gradients or (logits, logits)
     with torch.cuda.device_of(subjects):
@@ -96,7 +105,7 @@ def _launch(operands: Operands, logits: Tensor, gradients: Gradients | None = No
             by_subject=by_subject,
             shared=shared,
             n=n,
-            m=len(nodes),
+            m=m,
             d=d,
             eps=NORM_EPS,
             NORM=len(norm) > 0,

@@ -19,17 +19,19 @@ def pair_logits(
 
     `act` is LayerNorm(gain, shift) then GELU, or ReLU alone where `gain` is None.
     Shapes: `subjects` and `weight` [n, d], `nodes` [m, d], `gain` and `shift` [d], `out` [n, m].
+    All but `gain` and `shift` may share a leading axis of members.
     """
 
     def rows(subjects: Tensor, weight: Tensor) -> Tensor:
-        pairs = subjects[:, None] + nodes
+        pairs = subjects[..., None, :] + nodes
         if gain is None:
             hidden = pairs.relu()
         else:
             hidden = F.gelu(F.layer_norm(pairs, gain.shape, gain, shift, NORM_EPS))
-        return (hidden @ weight[:, :, None])[:, :, 0]
+        return (hidden @ weight[..., None])[..., 0]
 
-    return in_chunks(rows, nodes.numel(), subjects, weight)
+    by_row = subjects.movedim(-2, 0), weight.movedim(-2, 0)
+    return in_chunks(rows, nodes.numel(), *by_row).movedim(0, -2)
 
 
 def in_chunks(function: Callable[..., Tensor], row_cost: int, *tensors: Tensor) -> Tensor:
