@@ -1,7 +1,6 @@
 """ISFEstimator's defaults. Name the parts to run, or none for all:
 
 unseen: data that played no part in choosing the defaults, against ridge Cox.
-bands: how often the band holds a known truth.
 forest: time against a random survival forest.
 """
 
@@ -12,7 +11,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import sksurv.datasets
-from joblib import Parallel, delayed
 from sklearn.model_selection import GridSearchCV
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxnetSurvivalAnalysis
@@ -64,21 +62,6 @@ def unseen():
     print(pd.concat(tables)[shown].round(4).to_string())
 
 
-def band_coverage(rows, crossing, seed):
-    truth = Weibull(0.2, 1.2, [0.7, -0.5, 0.3, 0, 0], [0, 0.3 * crossing, 0, 0, 0])
-    x, times = np.random.default_rng(seed).normal(size=(rows + 500, 5)), np.linspace(0.5, 6, 12)
-    y = censor(truth.sample(x[:rows], seed=seed), end=8, dropout_rate=0.1, seed=seed)
-    low, high = fitted(x[:rows], y, seed).predict_surv_band(x[rows:], times)
-    true = truth.survival(x[rows:], times).T
-    return rows, crossing, ((low <= true) & (true <= high)).mean(axis=None)
-
-
-def bands():
-    cases = [(n, c, seed) for n in (300, 1000, 4000) for c in (False, True) for seed in range(4)]
-    rows = pd.DataFrame(Parallel(-1)(delayed(band_coverage)(*case) for case in cases))
-    print(rows.pivot_table(2, 0, 1).rename_axis(index="rows", columns="crossing").round(2))
-
-
 def forest():
     x, durations, events = load("SUPPORT")
     train, test = folds(len(x))[0]
@@ -96,6 +79,6 @@ def forest():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (unseen, bands, forest)}
+    parts = {part.__name__: part for part in (unseen, forest)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 import torch
 
@@ -36,6 +37,11 @@ def _seeded_in_an_empty_folder(tmp_path, monkeypatch):
     # pycox's numba code raises the count, and workers that share cores then spin.
     torch.set_num_threads(THREADS)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

@@ -33,11 +33,6 @@ def train(request):
     return request.param
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def assert_follows_kaplan_meier(model, x, durations, events, times):
     expected = kaplan_meier(durations, events, times)
     np.testing.assert_allclose(model.predict_surv(x, times=times).mean(0), expected, atol=0.02)

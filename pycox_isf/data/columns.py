@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
-from typing import TypedDict, TypeVar
+from typing import NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,9 +27,27 @@ class ColumnsState(TypedDict):
     levels: dict[str, dict]
 
 
+class Layout(NamedTuple):
+    """The matrix's four runs of features, and the column that each feature comes from."""
+
+    scaled: list[str]
+    flags: list[str]  # Two-valued columns, gaps and levels.
+    ranked: list[str]
+    coded: list[str]
+
+    @property
+    def linear(self) -> list[str]:
+        return self.scaled + self.flags
+
+    @property
+    def numbering(self) -> dict[str, int]:
+        """A number for each column in use."""
+        return {name: k for k, name in enumerate(dict.fromkeys(self.linear + self.coded))}
+
+
 @dataclass(frozen=True)
 class Columns:
-    """Numbers first, scaled and filled; then indicators of two-valued columns, gaps and levels."""
+    """Each column's treatment. A column that says nothing is among the `names` alone."""
 
     names: list[str]
     numbers: dict[str, NumberColumn]
@@ -43,7 +61,7 @@ class Columns:
         subjects: np.ndarray | None = None,
         robust: bool = True,
     ) -> "Columns":
-        """Learn each column's treatment; `robust` clips outliers softly."""
+        """Learn each column's treatment; `robust` clips outliers, adds ranks and pools no level."""
         table = as_table(X)
         refuse_repeated(list(table.columns))
         weights = np.ones(len(table)) if weights is None else weights
@@ -56,7 +74,7 @@ class Columns:
                 point_out_sentinels(name, values)
                 if number := NumberColumn.learn(values, weights, robust):
                     columns.numbers[name] = number
-            elif levels := LevelColumn.learn(column, subjects):
+            elif levels := LevelColumn.learn(column, weights, subjects, pooled=not robust):
                 columns.levels[name] = levels
         return columns
 
@@ -75,9 +93,20 @@ class Columns:
         return {"names": self.names, "numbers": numbers, "levels": levels}
 
     @property
-    def continuous(self) -> int:
-        """How many leading columns of the matrix are scaled numbers."""
-        return sum(not number.binary for number in self.numbers.values())
+    def layout(self) -> Layout:
+        layout = Layout([], [], [], [])
+        for name, number in self.numbers.items():
+            (layout.flags if number.binary else layout.scaled).append(name)
+            if number.gaps:
+                layout.flags.append(name)
+            if number.knots:
+                layout.ranked.append(name)
+        for name, levels in self.levels.items():
+            if levels.coded:
+                layout.coded.append(name)
+            else:
+                layout.flags.extend([name] * len(levels.common))
+        return layout
 
     def check_level(self, name: Hashable, value: object) -> None:
         """Raise if `name` is a column of categories that never held `value`."""
@@ -104,19 +133,29 @@ class Columns:
         return cells
 
     def matrix(self, cells: np.ndarray, full_rank: bool = False) -> np.ndarray:
-        """Rows from `read` as features. `full_rank` leaves out each category's first level."""
+        """Rows from `read` as the features of `layout`.
+
+        `full_rank` leaves out each category's first level.
+        """
         numbers, codes = np.split(cells.T, [len(self.numbers)])
         scaled: list[np.ndarray] = []
         flags: list[np.ndarray] = []
+        ranks: list[np.ndarray] = []
+        coded: list[np.ndarray] = []
         for number, values in zip(self.numbers.values(), numbers, strict=True):
             (flags if number.binary else scaled).append(number.scaled(values))
             if number.gaps:
                 flags.append(np.isnan(values))
+            if number.knots:
+                ranks.append(number.ranked(values))
         for levels, own in zip(self.levels.values(), codes.astype(int), strict=True):
+            if levels.coded:
+                coded.append(own + 1)  # So an unseen level is 0.
+                continue
             indicators = levels.indicators(own).T
             # Rare levels, being all zero, are a reference already.
             flags.extend(indicators[1:] if full_rank and not levels.rare else indicators)
-        features = [*scaled, *flags] or [np.zeros(len(cells))]
+        features = [*scaled, *flags, *ranks, *coded] or [np.zeros(len(cells))]
         return np.ascontiguousarray(np.array(features, np.float32).T)
 
 

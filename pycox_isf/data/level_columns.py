@@ -1,15 +1,16 @@
-"""How one column of text or categories becomes indicators."""
+"""How one column of text or categories becomes indicators, or codes."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import OneHotEncoder
 
 from .._utils.validation import warn
 from .mistaken_columns import refuse_mistaken_text
 
-MAX_LEVELS = 100
+MAX_INDICATORS = 30  # Beyond this, a column stays one column of codes.
+MAX_POOLED = 100  # Levels, for a model that takes no codes; the last stands for all rare ones.
 GAP = ""
 UNSEEN = -1
 SEVERAL_ROWS = 3  # Rows. Fewer may all be new, as one patient from a new site is.
@@ -22,21 +23,27 @@ class LevelColumn:
     common: list[str]
     rare: list[str]
     shares: list[float]
+    coded: bool = False
 
     @classmethod
-    def learn(cls, column: pd.Series, subjects: np.ndarray | None) -> "LevelColumn | None":
+    def learn(
+        cls, column: pd.Series, weights: np.ndarray, subjects: np.ndarray | None, pooled: bool
+    ) -> "LevelColumn | None":
         """None where the column says nothing."""
         labels = as_labels(column)
         known = (labels != GAP).to_numpy()
         refuse_mistaken_text(column, labels[known], None if subjects is None else subjects[known])
-        encoder = OneHotEncoder(max_categories=MAX_LEVELS).fit(labels.to_frame())
-        (levels,) = encoder.categories_
-        (infrequent,) = encoder.infrequent_categories_
-        rare = [] if infrequent is None else infrequent.tolist()
-        common = sorted(set(levels) - set(rare))
-        if len(common) < 2:
+        codes, levels = pd.factorize(labels, sort=True)
+        if len(levels) < 2:
             return None
-        return cls(common, rare, labels.value_counts(normalize=True)[common].tolist())
+        shares = np.bincount(codes, weights) / weights.sum()
+        common = np.ones(len(levels), bool)
+        if pooled and len(levels) >= MAX_POOLED:
+            common[np.argsort(shares, kind="stable")[: 1 - MAX_POOLED]] = False
+        coded = not pooled and len(levels) > MAX_INDICATORS
+        return cls(
+            levels[common].tolist(), levels[~common].tolist(), shares[common].tolist(), coded
+        )
 
     def check(self, column: pd.Series, codes: np.ndarray) -> None:
         """Count levels that training never saw, and refuse a column in another coding."""
@@ -69,10 +76,10 @@ class LevelColumn:
         codes = pd.Index(levels, dtype=object).get_indexer(distinct)
         if (codes == UNSEEN).any():
             loose = [_loosely(level) for level in levels]
+            uses = Counter(loose)
+            places = {key: place for place, key in enumerate(loose) if uses[key] == 1}
             for unseen in np.flatnonzero(codes == UNSEEN):
-                key = _loosely(distinct[unseen])
-                if loose.count(key) == 1:
-                    codes[unseen] = loose.index(key)
+                codes[unseen] = places.get(_loosely(distinct[unseen]), UNSEEN)
         return codes[rows]
 
 

@@ -1,16 +1,18 @@
-"""How one column of numbers is filled and scaled."""
+"""How one column of numbers is filled, scaled and ranked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import StandardScaler
 
+from .._utils.types import Vector
 from .mistaken_columns import holds_dates
 from .strange_numbers import TrainingRange
 
 CLIP = 10.0  # Standard deviations.
 FENCE = 5  # Interquartile ranges beyond the quartiles, where a value stops widening the scale.
+RANKS_KEPT = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2  # Denser in both tails.
+ROUND_OFF = 1e-10  # In a sum of shares.
 NUMERIC = "boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"
 
 
@@ -26,39 +28,59 @@ class NumberColumn:
     clip: bool
     least: float = -np.inf
     most: float = np.inf
+    knots: list[float] = field(default_factory=list)
+    ranks: list[float] = field(default_factory=list)  # Of the knots, in (0, 1).
 
     @classmethod
     def learn(cls, values: np.ndarray, weights: np.ndarray, robust: bool) -> "NumberColumn | None":
         """None where the column says nothing."""
         known = ~np.isnan(values)
         gaps = not known.all()
-        values = values[known]
-        weights = weights[known]
-        distinct = np.unique(values)
+        distinct, place = np.unique(values[known], return_inverse=True)
         if len(distinct) < (1 if gaps else 2):
             return None
-        low, q1, median, q3, high = np.quantile(
-            values, [0.01, 0.25, 0.5, 0.75, 0.99], weights=weights, method="inverted_cdf"
-        )
-        centre = distinct[0]
-        scale = np.ptp(distinct) or 1
-        binary = len(distinct) <= 2
-        if not binary:
-            # A few wild values must not flatten all the others.
-            fence = FENCE * ((q3 - q1) or (high - low) or np.inf)
-            tame = values.clip(q1 - fence, q3 + fence) if robust else values
-            scaler = StandardScaler().fit((tame[:, None] - median) / scale, sample_weight=weights)
-            centre = median + scale * scaler.mean_.item()
-            scale = scale * scaler.scale_.item()
+        shares = np.bincount(place, weights[known]) / weights[known].sum()
+        reached = shares.cumsum()
+
+        def places_of(quantiles: Vector) -> np.ndarray:
+            return np.searchsorted(reached[:-1], np.subtract(quantiles, ROUND_OFF))
+
+        low, q1, median, q3, high = distinct[places_of([0.01, 0.25, 0.5, 0.75, 0.99])].tolist()
         least, most = distinct[[0, -1]].tolist()
-        return cls(float(median), float(centre), float(scale), binary, gaps, robust, least, most)
+        span = most - least or 1.0
+        flag = cls(median, least, span, True, gaps, robust, least, most)
+        if len(distinct) <= 2:
+            return flag
+
+        # A few wild values must not flatten all the others.
+        fence = FENCE * ((q3 - q1) or (high - low) or np.inf)
+        tame = distinct.clip(q1 - fence, q3 + fence) if robust else distinct
+        relative = (tame - median) / span
+        mean = float(shares @ relative)
+        deviation = float(shares @ (relative - mean) ** 2) ** 0.5
+        kept = np.unique(places_of(RANKS_KEPT if robust else []))
+        return replace(
+            flag,
+            centre=median + span * mean,
+            scale=span * deviation,
+            binary=False,
+            knots=distinct[kept].tolist(),
+            ranks=(reached - shares / 2)[kept].tolist(),
+        )
 
     def check(self, name: str, values: np.ndarray) -> None:
         TrainingRange(self.least, self.most, self.binary).check(name, values)
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
-        z = (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
+        z = (self._filled(values) - self.centre) / self.scale
         return z / np.hypot(1, z / CLIP) if self.clip else z
+
+    def ranked(self, values: np.ndarray) -> np.ndarray:
+        """The share of training rows below each value, with ties counted half."""
+        return np.interp(self._filled(values), self.knots, self.ranks)
+
+    def _filled(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), self.fill, values)
 
 
 def holds_numbers(column: pd.Series) -> bool:

@@ -208,11 +208,11 @@ def start_stop(
     return replace(y, subject=ids).to_records()
 
 
-def read_subjects(subjects: Vector) -> tuple[np.ndarray, np.ndarray]:
+def read_subjects(subjects: Vector, name: str = "subject") -> tuple[np.ndarray, np.ndarray]:
     """The IDs as given, and their codes in order of appearance."""
     ids = pd.Series(subjects).to_numpy()
     codes, _ = pd.factorize(ids)
-    refuse(codes < 0, "The subject is missing", "Give every row an ID.", subject=ids)
+    refuse(codes < 0, f"The {name} is missing", "Give every row an ID.", **{name: ids})
     return ids, codes
 
 

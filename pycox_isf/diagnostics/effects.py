@@ -101,10 +101,8 @@ def _contrast(
     """How `read(survival)` changes between the two values, and half the width of its band."""
     if not pd.api.types.is_list_like(values) or len(values) != 2:
         raise ValueError("`values` must be a pair: the reference, then the value to compare.")
-    predictor = as_predictor(model)
-    for value in values:
-        predictor.check_level(column, value)
     before, after = (_with_column(X, column, value) for value in values)
+    predictor = as_predictor(model).for_contrast(column, values)
     estimate = read(predictor.survival(after, times)) - read(predictor.survival(before, times))
     pairs = zip(predictor.draws(before, times), predictor.draws(after, times), strict=True)
     draws = ((weight, read(new) - read(old)) for (weight, old), (_, new) in pairs)

@@ -1,54 +1,52 @@
 """ISF with a scikit-learn face: a raw table in, and nothing to tune."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from importlib import import_module
 from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torchtuples import TupleTree
 
 from .._utils import validation
 from .._utils.class_only import class_only
-from .._utils.seeding import seeded
+from .._utils.forks import keep_children_serial
 from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
-from ..data.folds import fold_numbers
 from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.tensors import split
-from ..evaluation.bands import cumulative_hazard, margin
 from ..evaluation.concordance import harrells_concordance
-from ..hazard.target import Target
 from ..model import storage
 from ..model.inference import RunOptions
-from ..model.isf import ISF
-from ..model.labels import LabTransISF
-from ..net.baseline import marginal_baseline
+from ..net.blend import Blend
 from ..net.ensemble import Ensemble
-from .members import Rows, Workshop
-from .table_predictions import TablePredictions
+from .bands import Bands
+from .fitting import fit_blend
+from .nets.plan import Budget
+from .progress import showing_progress
+from .sample import FOLDS, Sample, read_groups
+from .summary import Record, Summary, record_of
 
-FIFTHS = 5
 KIND = "ISFEstimator"
-FITTED = "ensemble_", "columns_", "n_features_in_", "unique_times_", "feature_names_in_"
+FITTED = "net_", "columns_", "record_", "n_features_in_", "unique_times_", "feature_names_in_"
 
 
-class ISFEstimator(TablePredictions, BaseEstimator):
-    """An ensemble of ISF models that prepares its own columns, grid and validation rows.
+class ISFEstimator(Bands, BaseEstimator):
+    """A model for tables, which prepares its own columns, grid and validation rows.
 
-    Several kinds of member, from proportional hazards to embedded MLPs, are each trained `n_splits`
-    times, stopping early on a different fifth of the rows. Held-out likelihood weights the kinds.
+    It blends an additive Bayesian hazard, fitted to all rows, with small ISF nets that each stop
+    early on a different fifth of them. Held-out likelihood weights the two.
 
     Arguments:
-        n_splits: 1 to 5; fewer is quicker and less accurate.
-        max_epochs: the most that a member trains for.
-        device: as for pycox; the CPU by default, which suits these small nets.
+        n_splits: the most nets, 1 to 5; fewer is quicker and less accurate.
+        max_epochs: the most that the nets train for.
+        device: for the nets and for predictions, as in pycox. The CPU suits these small nets.
         verbose: show a progress bar on fits that take over a few seconds.
         random_state: as for scikit-learn; the same integer gives the same model.
     """
@@ -58,7 +56,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
     def __init__(
         self,
         *,
-        n_splits: int = FIFTHS,
+        n_splits: int = FOLDS,
         max_epochs: int = 200,
         device: Device = "cpu",
         verbose: bool = True,
@@ -71,54 +69,62 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         self.random_state = random_state
 
     @property
-    def net(self) -> Ensemble:
+    def net(self) -> Blend | Ensemble:
         check_is_fitted(self)
-        return self.ensemble_
+        return self.net_
 
-    def fit(self, X: Table, y: OutcomesLike, sample_weight: Vector | None = None) -> Self:
-        """Fit the ensemble. If this is interrupted, an earlier fit stays whole.
+    def fit(
+        self,
+        X: Table,
+        y: OutcomesLike,
+        sample_weight: Vector | None = None,
+        groups: Vector | None = None,
+    ) -> Self:
+        """Fit the members. If this is interrupted, an earlier fit stays whole.
 
         Arguments:
             X: a table of numbers, text and categories, which may have gaps.
             y: outcomes of any kind.
-            sample_weight: how many subjects each row stands for.
+            sample_weight: how many times each row counts; the same as giving it so many times.
+            groups: a label shared by rows that depend on each other, such as those of one patient
+                or machine. They are held out together, and count for less than independent rows.
 
         Returns:
             This estimator.
         """
-        if validation.count(self.n_splits, "n_splits") > FIFTHS:
-            raise ValueError(f"`n_splits` is at most {FIFTHS}: each holds out a fifth of the rows.")
+        if validation.count(self.n_splits, "n_splits") > FOLDS:
+            raise ValueError(f"`n_splits` is at most {FOLDS}: each holds out a fifth of the rows.")
         validation.count(self.max_epochs, "max_epochs")
-        validation.same_order(X, y, sample_weight)
+        validation.same_order(X, y, sample_weight, groups)
         X = as_pandas(X)
         table = as_table(X)
         outcomes = Outcomes.read(y)
         validation.same_length(X=table, y=outcomes)
         weights = read_weights(sample_weight, len(outcomes))
         counted = weights > 0
+        group_codes = read_groups(groups, counted)
         table = table[counted]
         outcomes = outcomes[counted]
         weights = weights[counted]
         if not outcomes.happened.any():
             raise ValueError("There are no events to learn from. Check how `events` is coded.")
 
-        columns = Columns.fit(table, weights, outcomes.subject)
-        labtrans = LabTransISF()
-        target = labtrans.fit_transform(outcomes, weights=weights)
-        cuts = np.asarray(labtrans.cuts)
-        rows = Rows(columns.transform(table), Target(*map(torch.from_numpy, target)))
-        workshop = Workshop(
-            cuts=cuts,
-            baseline=marginal_baseline(target, cuts, labtrans.causes),
-            continuous=columns.continuous,
-            max_epochs=self.max_epochs,
-            device=self.device,
-        )
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        with seeded(seed):
-            fifth = fold_numbers(outcomes, FIFTHS, seed)
-            ensemble = workshop.fit_ensemble(rows, fifth, self.n_splits, self.verbose)
-        return self._become(ensemble, columns, named=isinstance(X, pd.DataFrame))
+        keep_children_serial()
+        found = "cuda" if self.device is None and torch.cuda.is_available() else "cpu"
+        device = torch.device(found if self.device is None else self.device)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        with (
+            showing_progress(self.verbose) as progress,
+            torch.inference_mode(False),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast(device.type, enabled=False),
+        ):
+            columns = Columns.fit(table, weights, outcomes.subject)
+            sample = Sample.gather(columns.transform(table), outcomes, weights, group_codes, rng)
+            budget = Budget(self.n_splits, self.max_epochs)
+            fit = fit_blend(sample, columns, budget, device, rng, progress)
+        record = record_of(outcomes, weights, fit)
+        return self._become(fit.blend, columns, record, named=isinstance(X, pd.DataFrame))
 
     def predict(self, X: Table) -> np.ndarray:
         """A risk score, as scikit-survival's models give: see `predict_risk`.
@@ -131,59 +137,30 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         """
         return np.asarray(self.predict_risk(X))
 
-    def score(self, X: Table, y: OutcomesLike) -> float:
+    def score(self, X: Table, y: OutcomesLike, sample_weight: Vector | None = None) -> float:
         """How well `predict` ranks, as in scikit-survival.
 
         Arguments:
             X: a table with the columns seen in `fit`.
             y: right-censored outcomes.
+            sample_weight: how many times each row counts.
 
         Returns:
             Harrell's concordance.
         """
-        validation.same_order(X, y)
+        validation.same_order(X, y, sample_weight)
         durations, events = Outcomes.read(y).durations_and_events("`score`")
         risk = self.predict(X)
         validation.same_length(X=risk, y=durations)
-        return harrells_concordance(risk, durations, events)
+        return harrells_concordance(risk, durations, events, read_weights(sample_weight, len(risk)))
 
-    def predict_surv_band(
-        self, X: Table, times: Vector | None = None, *, level: float = 0.9
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """A pointwise band from the members' disagreement.
-
-        It is no exact confidence band; docs/results.md gives its measured coverage.
-
-        Arguments:
-            X: a table with the columns seen in `fit`.
-            times: when to evaluate; `prediction_times` by default.
-            level: the band's nominal coverage.
+    def summary(self) -> Summary:
+        """What the fit saw, and what it made of it.
 
         Returns:
-            The low and the high curves, laid out as by `predict_surv_df`.
+            Tables of the data, the columns and the members, which print and display as one.
         """
-        surv = self.predict_surv_df(X, times)
-        draws = self.predict_surv_draws(X, surv.index.to_numpy())
-        logs = ((weight, np.log(cumulative_hazard(curves.T))) for weight, curves in draws)
-        half = margin(logs, level)
-        return surv ** np.exp(half), surv ** np.exp(-half)
-
-    def predict_surv_draws(
-        self, X: Table, times: Vector | None = None
-    ) -> Iterator[tuple[float, np.ndarray]]:
-        """The members' own curves, from which bands are made.
-
-        Arguments:
-            X: a table with the columns seen in `fit`.
-            times: when to evaluate; `prediction_times` by default.
-
-        Returns:
-            Each member's weight and survival [subjects, times], one at a time.
-        """
-        x = self.columns_.transform(X)
-        for weight, net in zip(self.net.weights.tolist(), self.net.nets, strict=True):
-            member = ISF(net, device=self.net.weights.device)
-            yield weight, np.asarray(member.predict_surv(x, times=times))
+        return Summary.of(self.net, self.columns_, self.record_)
 
     def save(self, path: Path) -> None:
         """Write the members and the column preparation to one file, atomically.
@@ -210,7 +187,7 @@ class ISFEstimator(TablePredictions, BaseEstimator):
     def __getstate__(self) -> dict[str, object]:
         """A pickle holds the fit as `save` writes it, and so opens in later releases too."""
         state = {name: value for name, value in self.__dict__.items() if name not in FITTED}
-        if hasattr(self, "ensemble_"):
+        if hasattr(self, "net_"):
             file = io.BytesIO()
             torch.save(self._contents(), file)
             state["fit"] = file.getvalue()
@@ -227,6 +204,23 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         tags.target_tags.required = True
         return tags
 
+    def _unshrunk(self, column: Hashable) -> Self:
+        """This model as `diagnostics` needs it, to tell what one column does."""
+        layout = self.columns_.layout
+        name = str(column)
+        # The nets of format 1 have no prior, and each of many levels needs the others' support.
+        if isinstance(self.net, Ensemble) or name in layout.coded:
+            return self
+        if name not in layout.numbering:
+            raise ValueError(f"Column {column!r} did not vary in training, or was not there.")
+        net = self.net.unshrunk(layout.numbering[name])
+        if net is None:
+            raise ValueError(
+                f"The table is so wide that column {column!r} counts only in a summary of many. "
+                "For its own effect, fit on fewer columns."
+            )
+        return clone(self)._become(net, self.columns_, None, hasattr(self, "feature_names_in_"))
+
     def _contents(self) -> storage.Contents:
         seed = self.random_state
         contents = storage.pack(KIND, self.net)
@@ -239,15 +233,22 @@ class ISFEstimator(TablePredictions, BaseEstimator):
         }
         contents["columns"] = self.columns_.to_state()
         contents["named"] = hasattr(self, "feature_names_in_")
+        if self.record_:
+            contents["record"] = self.record_
         return contents
 
     def _restore(self, contents: storage.Contents) -> Self:
-        ensemble = cast(Ensemble, storage.unpack(contents))
-        return self._become(ensemble, Columns.from_state(contents["columns"]), contents["named"])
+        net = cast(Blend | Ensemble, storage.unpack(contents))
+        columns = Columns.from_state(contents["columns"])
+        record = cast(Record | None, contents.get("record"))
+        return self._become(net, columns, record, contents["named"])
 
-    def _become(self, ensemble: Ensemble, columns: Columns, named: bool) -> Self:
+    def _become(
+        self, net: Blend | Ensemble, columns: Columns, record: Record | None, named: bool
+    ) -> Self:
         import_module("sksurv")  # It gives scikit-learn's Pipeline its methods for curves.
-        self.ensemble_ = ensemble.eval()
+        self.net_ = net.eval()
+        self.record_ = record
         self.columns_ = columns
         self.n_features_in_ = len(columns.names)
         self.unique_times_ = self.prediction_times

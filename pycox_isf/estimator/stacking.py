@@ -1,17 +1,20 @@
-"""Weights for the kinds of member, from held-out rows."""
+"""The nets' share in the blend, from held-out rows."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import softmax
 
-PRIOR_ROWS = 5  # Evens out the weights where few rows tell the members apart.
-EM_STEPS = 200
+SHARES = np.linspace(0, 1, 6)
+FINE_SHARES = np.linspace(0, 1, 101)
+USUAL_SHARE = 0.75  # Where events are many.
+HALF_TRUST_EVENTS = 700  # Of each cause.
+SHARE_DEVIATION = 0.15
 
 
-def stacking_weights(log_likelihoods: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The mixture of candidates [candidates, rows] that best predicts held-out rows, by EM."""
-    mixture = np.full(len(log_likelihoods), 1 / len(log_likelihoods))
-    likelihoods = softmax(log_likelihoods, 0)
-    for _ in range(EM_STEPS):
-        counts = mixture * (likelihoods @ (weights / (mixture @ likelihoods))) + PRIOR_ROWS
-        mixture = counts / counts.sum()
-    return mixture
+def nets_share(log_likelihood: Callable[[float], float], events: float) -> float:
+    """The posterior mean. Few rows cannot tell the members apart, nor do they repay a net."""
+    curve = np.polynomial.Polynomial.fit(SHARES, [log_likelihood(share) for share in SHARES], 3)
+    usual = USUAL_SHARE * events / (events + HALF_TRUST_EVENTS)
+    log_prior = -(((FINE_SHARES - usual) / SHARE_DEVIATION) ** 2) / 2
+    return float(softmax(curve(FINE_SHARES) + log_prior) @ FINE_SHARES)

@@ -56,12 +56,7 @@ class TablePredictions(Predictions):
             A row per time, and a column per subject that X's index labels.
         """
         run = RunOptions(batch_size=batch_size, numpy=True)
-        surv = self._survival_frame(self._survival(X, times, given, run), times)
-        return (
-            surv.set_axis(as_subject_labels(X.index), axis=1)
-            if isinstance(X, pd.DataFrame)
-            else surv
-        )
+        return self._frame(self._survival(X, times, given, run), X, times)
 
     def predict_hazard(
         self,
@@ -196,6 +191,12 @@ class TablePredictions(Predictions):
         """
         values = np.asarray(self.predict_cumulative_hazard(X))
         return values if return_array else self._step_functions(X, values, is_survival=False)
+
+    def _frame(self, values: Values, X: Table, times: Vector | None) -> pd.DataFrame:
+        frame = self._survival_frame(values, times)
+        if isinstance(X, pd.DataFrame):
+            frame.columns = as_subject_labels(X.index)
+        return frame
 
     def _step_functions(self, X: Table, values: np.ndarray, is_survival: bool) -> np.ndarray:
         from .step_functions import StepsWithTail  # Importing scikit-survival takes time.

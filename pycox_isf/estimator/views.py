@@ -1,37 +1,149 @@
-"""Fixed maps through which a member sees the columns."""
+"""Which columns the members model in detail, and how they see the rest of a wide table."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ..data.columns import Columns
 from ..hazard.target import Target
-from ..net.encoders import Projection
+from ..net.features import FeatureMap
 
-FEWEST_KEPT = 3
-MOST_KEPT = 64
+# A flag's two values, or two levels, are then as far apart as two deviations of a number.
+FLAG_SCALE = 2.0
+LEVEL_SCALE = math.sqrt(2)
 
-
-def whitening(x: np.ndarray) -> Projection:
-    """Decorrelate the columns, since a signal may lie in a small difference between them."""
-    rows, columns = x.shape
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(x.T, bias=True)))
-    floor = 0.01 + 3 * columns / rows  # Few rows cannot tell a faint direction from noise.
-    matrix = axes / np.sqrt(variances + floor) @ axes.T
-    return Projection(torch.tensor(matrix), torch.tensor(x.mean(0) @ matrix))
-
-
-def selection(kept: np.ndarray, columns: int) -> Projection:
-    matrix = torch.zeros(columns, len(kept))
-    matrix[kept, range(len(kept))] = 1
-    return Projection(matrix, torch.zeros(len(kept)))
+FEW_FEATURES = 40  # All are modelled in detail, however few the events.
+EVENTS_PER_FEATURE = 10
+DETAILED = 3, 64  # At least, and at most.
+MAX_KEPT = 400
+COMPONENTS = 128
+LEADING_COMPONENTS = 4
+POWER_STEPS = 2
+SMALLEST = 1e-9
 
 
-def strongest_columns(x: np.ndarray, target: Target) -> np.ndarray:
-    """The columns whose score test against a constant hazard stands out from noise."""
-    happened = (target.row_weights * (target.events > 0)).numpy()
-    exposure = (target.row_weights * target.exposure).numpy()
-    residuals = happened - exposure * happened.sum() / max(exposure.sum(), 1e-9)
-    terms = (x - x.mean(0)) * residuals[:, None]
-    z = np.abs(terms.sum(0)) / (np.linalg.norm(terms, axis=0) + 1e-9)
-    loudest_noise = np.sqrt(2 * np.log(len(z))) - 0.5
-    count = np.clip((z > loudest_noise).sum(), FEWEST_KEPT, MOST_KEPT)
-    return np.sort(np.argsort(-z)[:count])
+@dataclass(frozen=True)
+class View:
+    """A map to features, and what is known of those.
+
+    Attributes:
+        columns: how many of the user's columns are in use; they are numbered in that range.
+        detailed: how many leading values may bend, drift and interact in the additive hazard.
+        seen_by_nets: how many leading values the nets see.
+        value_columns: the column of each value that stands for itself.
+        is_flag: whether that value is an indicator.
+        level_columns: the column of each place in the table of levels.
+    """
+
+    map: FeatureMap
+    columns: int
+    detailed: int
+    seen_by_nets: int
+    value_columns: np.ndarray
+    is_flag: np.ndarray
+    level_columns: np.ndarray
+
+    @property
+    def ranked(self) -> int:
+        return len(self.map.ranked)
+
+    @property
+    def components(self) -> int:
+        return self.map.components.shape[1]
+
+
+def choose_view(
+    x: Tensor, columns: Columns, target: Target, residuals: Tensor, generator: torch.Generator
+) -> View:
+    """`x` is the matrix of the `columns`, and `residuals` [n, causes] are from no covariates."""
+    layout = columns.layout
+    numbering = layout.numbering
+    owner = np.array([numbering[name] for name in layout.linear + layout.coded], int)
+    linear = len(layout.linear)
+    scaled = len(layout.scaled)
+    weights = target.row_weights
+    centre = weights @ x[:, :linear] / weights.sum()
+    flags = [FLAG_SCALE if name in columns.numbers else LEVEL_SCALE for name in layout.flags]
+    scale = x.new_tensor([1.0] * scaled + flags)
+
+    supported = max(FEW_FEATURES, target.event_weight / EVENTS_PER_FEATURE)
+    kept = np.arange(linear)
+    detailed = linear
+    components = x.new_zeros(linear, 0)
+    if linear > min(supported, DETAILED[1]):
+        values = (x[:, :linear] - centre) * scale
+        if linear > MAX_KEPT:
+            components = _components(values, generator)
+            residuals = _unexplained(residuals, values @ components[:, :LEADING_COMPONENTS])
+        evidence = _evidence(values, x[:, linear : linear + scaled], weights, residuals)
+        kept, detailed = _strongest(evidence, tests=linear * residuals.shape[1])
+
+    sizes = np.array([len(columns.levels[name].common) + 1 for name in layout.coded], int)
+    feature_map = FeatureMap(
+        centre,
+        scale,
+        kept=torch.from_numpy(kept),
+        components=components,
+        ranked=torch.from_numpy(linear + kept[:detailed][kept[:detailed] < scaled]),
+        coded=linear + scaled + torch.arange(len(sizes)),
+        sizes=torch.from_numpy(sizes),
+    )
+    return View(
+        feature_map,
+        columns=max(len(numbering), 1),
+        detailed=detailed,
+        seen_by_nets=len(kept) + components.shape[1] if linear <= supported else detailed,
+        value_columns=owner[kept],
+        is_flag=kept >= scaled,
+        level_columns=owner[linear:].repeat(sizes),
+    )
+
+
+def _unexplained(residuals: Tensor, scores: Tensor) -> Tensor:
+    """So that a column does not stand out for what it shares with many others."""
+    axes = torch.linalg.qr(scores).Q
+    return residuals - axes @ (axes.T @ residuals)
+
+
+def _evidence(values: Tensor, ranks: Tensor, weights: Tensor, residuals: Tensor) -> np.ndarray:
+    """Each value's largest score test: of itself or, with ranks, of a trend or a bend in those."""
+
+    def largest_z(terms: Tensor) -> Tensor:
+        terms = terms - weights @ terms / weights.sum()
+        slopes = terms.T @ (weights[:, None] * residuals)
+        variances = terms.square().T @ (weights[:, None] * residuals.square())
+        return (slopes.abs() / (variances.sqrt() + SMALLEST)).amax(1)
+
+    evidence = largest_z(values)
+    numbers = evidence[: ranks.shape[1]]
+    for shape in ranks, (ranks - 0.5).square():
+        numbers.clamp_(min=largest_z(shape))
+    return evidence.numpy()
+
+
+def _strongest(evidence: np.ndarray, tests: int) -> tuple[np.ndarray, int]:
+    """The features that stand for themselves, and how many leading ones get detail.
+
+    The choice uses every row, so only what stands above the loudest noise may be singled out.
+    """
+    order = np.argsort(-evidence)
+    standing_out = int((evidence > math.sqrt(2 * math.log(tests))).sum())
+    kept = len(order) if len(order) <= MAX_KEPT else min(standing_out, MAX_KEPT)
+    detailed = min(int(np.clip(standing_out, *DETAILED)), kept)
+    return np.r_[np.sort(order[:detailed]), np.sort(order[detailed:kept])], detailed
+
+
+def _components(values: Tensor, generator: torch.Generator) -> Tensor:
+    """Leading principal axes by subspace iteration, on a scale where all would have variance 1.
+
+    With no more rows than `COMPONENTS`, a ridge on these is the dual form of one on the values.
+    """
+    shape = values.shape[1], min(COMPONENTS, *values.shape)
+    axes = torch.randn(shape, dtype=values.dtype, generator=generator)
+    for _ in range(POWER_STEPS):
+        axes = torch.linalg.qr(values.T @ (values @ axes)).Q
+    _, rotation = torch.linalg.eigh((values @ axes).T.cov(correction=0))
+    return axes @ rotation.flip(1) / (values.square().mean(0).sum().sqrt() + SMALLEST)

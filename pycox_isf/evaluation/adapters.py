@@ -35,8 +35,8 @@ class Predictor(Protocol):
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         """Random times [subjects, n], which are right up to `end`."""
 
-    def check_level(self, column: Hashable, value: object) -> None:
-        """Raise if the model is known never to have seen `value` in `column`."""
+    def for_contrast(self, column: Hashable, values: Iterable[object]) -> "Predictor":
+        """With the column's effect not shrunk. It raises on a level that is known to be unseen."""
 
 
 def as_predictor(model: Model) -> Predictor:
@@ -61,6 +61,7 @@ def as_predictor(model: Model) -> Predictor:
         read,
         variants=getattr(model, "predict_surv_draws", None),
         sample=getattr(model, "sample", None),
+        unshrunk=getattr(model, "_unshrunk", None),
         columns=columns if isinstance(columns, Columns) else None,
     )
 
@@ -70,6 +71,7 @@ class _Single:
     read: Callable[[Inputs, np.ndarray], np.ndarray]
     variants: Callable[[Inputs, np.ndarray], Iterable[Draw]] | None
     sample: Callable[..., np.ndarray | tuple[np.ndarray, np.ndarray]] | None
+    unshrunk: Callable[[Hashable], Model] | None
     columns: Columns | None
 
     def survival(self, X: Inputs, times: np.ndarray) -> np.ndarray:
@@ -86,9 +88,11 @@ class _Single:
             drawn = self.sample(X, n, seed=rng)
         return np.asarray(drawn[0] if isinstance(drawn, tuple) else drawn)
 
-    def check_level(self, column: Hashable, value: object) -> None:
+    def for_contrast(self, column: Hashable, values: Iterable[object]) -> Predictor:
         if self.columns:
-            self.columns.check_level(column, value)
+            for value in values:
+                self.columns.check_level(column, value)
+        return as_predictor(self.unshrunk(column)) if self.unshrunk else self
 
 
 @dataclass(frozen=True)
@@ -104,9 +108,8 @@ class _Committee:
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         return _inverted(self, X, n, end, rng)
 
-    def check_level(self, column: Hashable, value: object) -> None:
-        for member in self.members:
-            member.check_level(column, value)
+    def for_contrast(self, column: Hashable, values: Iterable[object]) -> Predictor:
+        return _Committee([member.for_contrast(column, values) for member in self.members])
 
 
 def _at_any_time(predict: Callable[..., pd.DataFrame], X: Inputs, times: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from .nodes import piece_edges, piece_of
 from .target import Target
 
 TINY = 1e-30  # A probability below this is taken from the logit, before it underflows.
+MAX_LOG_RATIO = 25.0
 LINEAR_BELOW = -30  # Where log(softplus(x)) is x to float precision.
 
 
@@ -73,6 +74,10 @@ def piece_incidence(own: Tensor, total: Tensor) -> Tensor:
     total = total + 1e-15  # Keeps 0 / 0 and its gradient finite.
     survived = torch.exp(total - total.cumsum(-1))
     return own * (survived * torch.expm1(-total) / -total)
+
+
+def scaled(rates: Tensor | float, log_ratios: Tensor) -> Tensor:
+    return rates * log_ratios.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO).exp()
 
 
 def at_least_float32(logits: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ class Target:
     def __len__(self) -> int:
         return len(self.events)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Target":
+    def __getitem__(self, rows: slice | np.ndarray | Tensor) -> "Target":
         return Target(*(part[rows] for part in self.parts))
 
     def to(self, where: torch.device | torch.dtype) -> "Target":
@@ -91,8 +91,8 @@ class Target:
         return (self.lower + self.upper) / 2 - self.entry
 
     @property
-    def n_events(self) -> int:
-        return int((self.events > 0).sum())
+    def event_weight(self) -> float:
+        return float(self.row_weights[self.events > 0].sum())
 
     @property
     def window(self) -> Tensor:

@@ -8,10 +8,15 @@ from torch import Tensor, nn
 from torchtuples.practical import MLPVanilla
 
 from .._utils.validation import check_known
+from ..net.additive import Basis, Details
+from ..net.batched import BatchedISF
+from ..net.blend import Blend
 from ..net.encoders import Projection, TabularEncoder
 from ..net.ensemble import Ensemble
+from ..net.features import FeatureMap
 from ..net.heads import MLPHead, TimeCode
 from ..net.isf_net import ISFNet
+from ..net.shrinkage import Shrinkage
 
 Blueprint: TypeAlias = dict[str, object]
 """A module's class name under "type", and its arguments."""
@@ -19,13 +24,14 @@ Blueprint: TypeAlias = dict[str, object]
 CUSTOM = "custom"
 BLOCK_LAYERS = "linear", "activation", "batch_norm", "dropout"  # Of MLPVanilla.
 
-OURS = ISFNet, MLPHead, TimeCode, Ensemble, TabularEncoder, Projection
+OURS = ISFNet, MLPHead, TimeCode, TabularEncoder
+ESTIMATORS = Blend, FeatureMap, Basis, Details, BatchedISF, Shrinkage, Ensemble, Projection
 LAYERS = nn.Linear, nn.LayerNorm, nn.BatchNorm1d, nn.Dropout, nn.Identity, nn.Flatten
 RECTIFIERS = nn.ReLU, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.GELU, nn.SiLU, nn.Mish
 SIGMOIDS = nn.Tanh, nn.Sigmoid, nn.Softplus
 # Each of these keeps its constructor's arguments as attributes of the same names.
 KNOWN: dict[str, type[nn.Module]] = {
-    kind.__name__: kind for kind in OURS + LAYERS + RECTIFIERS + SIGMOIDS
+    kind.__name__: kind for kind in OURS + ESTIMATORS + LAYERS + RECTIFIERS + SIGMOIDS
 }
 
 

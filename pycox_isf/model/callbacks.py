@@ -10,6 +10,12 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 EARLY_SHARE = 4  # Early on, the average spans only the last quarter of the steps taken.
 
 
+def averaging_step(average: list[Tensor], live: list[Tensor], taken: int, span: float) -> None:
+    """Move an average of about the last `span` steps, of the `taken` so far."""
+    decay = 1 - max(1 / span, EARLY_SHARE / (taken + EARLY_SHARE - 1))
+    get_ema_multi_avg_fn(decay)(average, live, taken)
+
+
 class AverageWeights(tt.callbacks.Callback):
     """Validate, and end with, a moving average of the weights.
 
@@ -38,8 +44,7 @@ class AverageWeights(tt.callbacks.Callback):
 
     def on_batch_end(self) -> None:
         self.taken += 1
-        decay = 1 - max(1 / self.steps, EARLY_SHARE / (self.taken + EARLY_SHARE - 1))
-        get_ema_multi_avg_fn(decay)(self.spare, self.live, self.taken)
+        averaging_step(self.spare, self.live, self.taken, self.steps)
         if self.taken % self.model.fit_info["batches_per_epoch"] == 0:
             self._show_average(True)
 

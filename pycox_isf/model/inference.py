@@ -17,7 +17,7 @@ from .._utils.types import Inputs, Values, Vector
 from ..data.tensors import first_leaf, split
 from ..hazard.curves import Curves
 from ..hazard.grid import Grid
-from ..net.ensemble import HazardNet
+from ..net.export import HazardNet
 
 BATCH_SIZE = 8224  # pycox's.
 CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**24}
@@ -135,21 +135,23 @@ class Inference(ABC):
 
     def _curves(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[Curves]:
         grid = self._grid
+        for chunk in self._chunks(input, run, answers):
+            logits = self._logits(chunk)
+            if not logits.sum().isfinite():
+                raise FloatingPointError(
+                    "The net's output is not finite. Check for huge features or diverged weights."
+                )
+            yield Curves(logits, grid, self._sub)
+
+    def _chunks(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[TupleTree]:
         device = next(self.net.parameters()).device
         budget = CHUNK_VALUES.get(device.type, CHUNK_ELSEWHERE)
         # Members' logits are float32, and short-lived, so several cost as much as one net's curves.
-        own = self.net.causes * 2 * grid.cells
+        own = self.net.causes * 2 * self._grid.cells
         values = max(own, self.net.logits_per_row // MEMBERS_PER_CURVE)
         size = max(1, budget // max(values, answers))
         for batch in self._batches(input, run):
-            for chunk in split(batch, size):
-                logits = self._logits(chunk)
-                if not logits.sum().isfinite():
-                    raise FloatingPointError(
-                        "The net's output is not finite. Check for huge features or diverged "
-                        "weights."
-                    )
-                yield Curves(logits, grid, self._sub)
+            yield from split(batch, size)
 
 
 def warn_if_far(grid: Grid, times: Values, what: str, allowed_share: float = 0.0) -> None:

@@ -95,7 +95,9 @@ class Predictions(Inference):
     def predict_risk(
         self, X: Inputs, *, batch_size: int = BATCH_SIZE, numpy: bool | None = None
     ) -> Values:
-        """A score for ranking: the expected share of the grid's span that is lost.
+        """A score for ranking: the probability of the event, averaged over the grid's cuts.
+
+        The default cuts follow the events, so this weighs the times at which subjects are compared.
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
@@ -105,9 +107,12 @@ class Predictions(Inference):
         Returns:
             [subjects], in [0, 1]; higher is worse.
         """
-        grid = self._grid
-        mean = self.predict_rmst(X, grid.end, batch_size=batch_size, numpy=numpy)
-        return (grid.end - mean) / (grid.end - max(grid.origin, 0))
+        cuts = self.net.grid.cuts[1:]
+        return self._ask(
+            lambda curves, _: -torch.expm1(-curves.cumulative_hazard(cuts)).mean(1),
+            X,
+            RunOptions(batch_size=batch_size, numpy=numpy),
+        )
 
     def predict_surv_path(
         self,
@@ -283,9 +288,12 @@ class Predictions(Inference):
     def _hazard(
         self, input: Inputs, times: Vector | None, cause: int | None, run: RunOptions
     ) -> Values:
-        if cause is not None:
-            check_causes(validation.count(cause, "cause"), self.net.causes)
+        self._check_cause(cause)
         return self._over_time(lambda curves, at: curves.hazard(at, cause), input, times, run)
+
+    def _check_cause(self, cause: int | None) -> None:
+        if cause is not None and validation.count(cause, "cause") > self.net.causes:
+            raise ValueError(f"There is no cause {cause}: the model knows {self.net.causes}.")
 
     def _cumulative_hazard(self, input: Inputs, times: Vector | None, run: RunOptions) -> Values:
         return self._over_time(Curves.cumulative_hazard, input, times, run)

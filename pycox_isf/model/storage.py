@@ -6,7 +6,7 @@ import pathlib
 import pickle
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NotRequired, TypedDict, cast
 
@@ -39,6 +39,7 @@ class Contents(TypedDict):
     settings: NotRequired[dict]
     columns: NotRequired[ColumnsState]
     named: NotRequired[bool]
+    record: NotRequired[Mapping[str, object]]
 
 
 def pack(kind: str, net: nn.Module) -> Contents:

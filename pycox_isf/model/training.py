@@ -296,7 +296,7 @@ class Training(RateFinding, SurvBase):
         return evaluating(norms) if off else nullcontext()
 
     def _batch_scores(self, dataloader: Loader, eval_: bool) -> list[BatchScores]:
-        size = rows_scored_at_once(self.net)
+        size = max(1, SCORED_VALUES // self.net.logits_per_row)
         found = []
         with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
             for batch in dataloader:
@@ -306,10 +306,6 @@ class Training(RateFinding, SurvBase):
                         sums[name] += row_count(chunk) * float(score)
                 found.append(BatchScores(row_count(batch), sums))
         return found
-
-
-def rows_scored_at_once(net: ISFNet) -> int:
-    return max(1, SCORED_VALUES // net.logits_per_row)
 
 
 def name_callbacks(callbacks: Callbacks) -> dict[str, Callback]:

@@ -66,10 +66,17 @@ def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1)
 
 def baseline_offsets(target: Target, grid: Grid, causes: int, memories: list[Memory]) -> Tensor:
     subjects_per_weight = memories[0].subjects_per_weight if memories else 1.0
-    tally = _Tally(target.to(torch.float64), grid, causes, subjects_per_weight)
-    rates = np.array([_at_nodes(own, grid.widths) for own in tally.cell_rates()])
+    rates = baseline_rates(target, grid, causes, subjects_per_weight)
     overall = marginal_rate(target, causes)[:, None]
     return (inverse_softplus(torch.tensor(rates)) - inverse_softplus(overall)).float()
+
+
+def baseline_rates(
+    target: Target, grid: Grid, causes: int, subjects_per_weight: float = 1.0
+) -> np.ndarray:
+    """The marginal hazard per position, [causes, nodes]."""
+    tally = _Tally(target.to(torch.float64), grid, causes, subjects_per_weight)
+    return np.array([_at_nodes(own, grid.widths) for own in tally.cell_rates()])
 
 
 class _Tally:

@@ -1,7 +1,6 @@
-"""Several nets on one grid, as one net whose survival curve is their weighted mean."""
+"""The estimator of file format 1: nets on one grid, whose survival curves are averaged."""
 
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
 
 import torch
 import torch.nn.functional as F
@@ -64,6 +63,7 @@ class Ensemble(nn.Module):
         mixed = -torch.log1p(-dying.clamp(max=NEARLY_CERTAIN)) / lengths
         return inverse_softplus(by_cause / dying * mixed)
 
-
-HazardNet: TypeAlias = ISFNet | Ensemble
-"""A module with `causes`, a `grid`, and a `predict` that gives logits on it."""
+    def draws(self, x: Tensor) -> Iterator[tuple[float, Tensor]]:
+        """Each member's weight and logits."""
+        for weight, net in zip(self.weights.tolist(), self.nets, strict=True):
+            yield weight, net.predict(x)

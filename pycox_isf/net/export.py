@@ -1,11 +1,18 @@
 """A fitted model as a plain, differentiable torch module."""
 
+from typing import TypeAlias
+
 import numpy as np
 from torch import Tensor, nn
 
 from .._utils.eval_mode import evaluating
 from ..hazard.curves import Curves
-from .ensemble import HazardNet
+from .blend import Blend
+from .ensemble import Ensemble
+from .isf_net import ISFNet
+
+HazardNet: TypeAlias = ISFNet | Blend | Ensemble
+"""A module with `causes`, a `grid`, and a `predict` that gives logits on it."""
 
 
 class SurvivalModule(nn.Module):

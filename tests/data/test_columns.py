@@ -46,7 +46,7 @@ def test_an_outlier_does_not_flatten_the_rest():
 
 def test_gaps_are_filled_and_flagged():
     holed = CLEAN[["age"]].astype("Float64").mask(CLEAN.smoker == 1, axis=0)
-    filled, flag = matrix(holed).T
+    filled, flag, _ = matrix(holed).T
     np.testing.assert_array_equal(flag, CLEAN.smoker)
     assert len(set(filled[flag == 1])) == 1
 
@@ -134,7 +134,7 @@ def test_later_calendar_years_are_no_other_unit():
         found = matrix(
             pd.DataFrame({"year": range(2000, 2005)}), pd.DataFrame({"year": range(2010, 2025)})
         )
-    assert (np.diff(found, axis=0) > 0).all()
+    assert (np.diff(found[:, 0]) > 0).all()
 
 
 def test_peers_get_columns_of_full_rank():

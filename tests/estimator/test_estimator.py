@@ -4,6 +4,8 @@ import pickletools
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from sksurv.metrics import (
     concordance_index_censored,
 )
 from sksurv.util import Surv
+from tqdm import tqdm
 
 from pycox_isf import (
     ISF,
@@ -32,7 +35,7 @@ from pycox_isf import (
     right_censored,
     study,
 )
-from pycox_isf.estimator.stacking import stacking_weights
+from pycox_isf.estimator.stacking import nets_share
 from pycox_isf.hazard.curves import Curves
 from pycox_isf.hazard.grid import Grid
 from pycox_isf.simulate import Weibull, censor
@@ -69,24 +72,6 @@ def test_frames_are_read_by_name_and_keep_their_index(fitted):
         quick().predict(table)
 
 
-def test_the_curve_is_the_members_weighted_mean(fitted):
-    model, table, _ = fitted
-    x, cuts = model.columns_.transform(table), model.net.grid.cuts
-    members = [
-        ISF(member, device="cpu").predict_surv(x, times=cuts) for member in model.net.members
-    ]
-    expected = np.tensordot(model.net.weights, members, 1)
-    np.testing.assert_allclose(model.predict_surv(table, times=cuts), expected, atol=1e-5)
-
-
-def test_bands_hold_the_curve_and_widen_with_the_level(fitted):
-    model, table, _ = fitted
-    (low, high), (lower, higher) = (model.predict_surv_band(table, level=p) for p in (0.5, 0.95))
-    assert (np.diff([lower, low, model.predict_surv_df(table), high, higher], axis=0) >= 0).all()
-    assert 0.02 < (higher - lower).mean(axis=None) < 0.4
-    assert 0 <= lower.min(axis=None) < higher.max(axis=None) <= 1
-
-
 def test_scikit_learns_and_scikit_survivals_tools(fitted):
     model, table, y = fitted
     harrell = concordance_index_censored(np.isfinite(y.upper), y.lower, model.predict(table))[0]
@@ -121,6 +106,63 @@ def test_the_seed_decides_and_global_state_is_left_alone(data):
     assert (risks[0] != risks[2]).any()
     first, second = (quick(random_state=None).fit(data[0], data[1:]) for _ in range(2))
     assert (first.predict(data[0]) != second.predict(data[0])).any()
+
+
+def test_fits_in_threads_equal_fits_in_turn(data):
+    def risks(seed):
+        return quick(random_state=seed).fit(data[0], data[1:]).predict(data[0])
+
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(list(pool.map(risks, range(3))), list(map(risks, range(3))))
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")]
+)
+def test_torchs_modes_change_nothing(data, mode):
+    expected = quick().fit(data[0], data[1:]).predict(data[0])
+    with mode():
+        model = quick().fit(data[0], data[1:])
+    np.testing.assert_allclose(model.predict(data[0]), expected, atol=1e-5)
+
+
+def test_a_default_dtype_of_float64_is_no_obstacle(data):
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = pickle.loads(pickle.dumps(quick().fit(data[0], data[1:])))
+        assert model.score(data[0], data[1:]) > 0.65
+        assert diagnostics.hazard_ratio(model, data[0], 0, (0, 1), [0, 3]).low.item() > 1
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_weighted_score_is_that_of_repeated_rows(fitted):
+    model, table, y = fitted
+    counts = np.arange(500) % 4
+    repeated = np.arange(500).repeat(counts)
+    expected = model.score(table.iloc[repeated], y[repeated])
+    assert model.score(table, y, counts) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_summary_tells_what_the_fit_saw(data):
+    x, durations, events = data
+    table = pd.DataFrame({"<b>$dose$": x[:, 0], "arm": np.where(x[:, 1] > 1, "a", "b"), "one": 1})
+    summary = pickle.loads(pickle.dumps(quick().fit(table, data[1:]))).summary()
+    assert summary.overview[["rows", "events"]].tolist() == [300, events.sum()]
+    assert summary.overview["median time last seen"] == pytest.approx(np.median(durations), 0.02)
+    assert summary.overview.iloc[-1] > 0.05
+    assert summary.columns.treatment.tolist() == ["number", "2 levels", "left out: one value"]
+    assert summary.members.sum() == pytest.approx(1)
+    assert "<b>$dose$" in repr(summary)
+    assert "&lt;b&gt;$dose$" in summary._repr_html_()
+
+
+def test_a_long_fit_shows_steady_progress(data, monkeypatch):
+    reached = []
+    monkeypatch.setattr(tqdm, "update", lambda bar, step: reached.append(bar.n + step))
+    quick(verbose=True).fit(data[0], data[1:])
+    assert 0 <= min(np.diff(reached)) <= max(np.diff(reached)) < 0.2
+    assert 0.7 < reached[-1] <= 1
 
 
 def test_save_load_and_pickle(fitted):
@@ -161,6 +203,10 @@ def test_every_format_opens_for_ever(version):
     with pytest.warns(UserWarning, match="'arm' has a level that training did not"):
         surv = model.predict_surv(table, times=[1, 5, 9])
     np.testing.assert_allclose(surv, expected, atol=1e-5)
+    low, high = model.predict_surv_band(table[:2], [1, 5, 9])
+    assert ((low.T < surv[:2]) & (surv[:2] < high.T)).all(axis=None)
+    assert diagnostics.hazard_ratio(model, table[:2], "age", (40, 60), [0, 5]).high.item() > 0
+    assert model.summary().columns.index.tolist() == ["age", "arm"]
 
 
 def test_weights_shift_the_curve_as_repeated_rows_would():
@@ -177,11 +223,12 @@ def test_a_signal_among_many_noise_columns():
     assert quick(max_epochs=30).fit(x[:300], y[:300]).score(x[300:], y[300:]) > 0.68
 
 
-def test_stacking_finds_the_true_mixture():
-    draws = np.random.default_rng(0).normal(np.repeat([0, 3], [7000, 3000]))
-    log_likelihoods = -((draws - np.array([[0], [3], [9]])) ** 2) / 2
-    found = stacking_weights(log_likelihoods, np.ones(10_000))
-    np.testing.assert_allclose(found, [0.7, 0.3, 0], atol=0.02)
+def test_held_out_rows_weigh_the_members_as_far_as_they_can_tell():
+    def share(best, events):
+        return nets_share(lambda share: -events / 50 * (share - best) ** 2, events)
+
+    assert [share(best, 10**6) for best in (0.1, 0.9)] == pytest.approx([0.1, 0.9], abs=0.01)
+    assert share(0.9, 20) == pytest.approx(share(0.1, 20), abs=0.02)
 
 
 def test_the_baseline_alone_follows_the_marginal_curve():
@@ -254,8 +301,3 @@ def test_interpolation_keeps_a_heaped_baseline():
     coarse, fine = (model.interpolate(sub).predict_surv(x[:1], times=6).item() for sub in (1, 10))
     assert fine == pytest.approx(coarse, abs=0.003)
     assert coarse == pytest.approx((months > 6).mean(), abs=0.03)
-
-
-def test_an_effect_needs_levels_that_the_model_saw(fitted):
-    with pytest.raises(ValueError, match="no level 'b'"):
-        diagnostics.hazard_ratio(*fitted[:2], "arm", ("a", "b"), [0, 1])

@@ -91,12 +91,8 @@ def test_the_estimator_recovers_the_truth_and_is_kept():
     model = ISFEstimator(n_splits=1, random_state=0, verbose=False).fit(x, y)
     cif = model.predict_cif(x[:300], times=times)
     assert abs(cif - TRUTH.incidence(x[:300], times)).mean() < 0.025
-    prepared, cuts = model.columns_.transform(x[:9]), model.net.grid.cuts
-    members = [
-        ISF(net, device="cpu").predict_cif(prepared, times=cuts) for net in model.net.members
-    ]
-    mean = np.tensordot(model.net.weights, members, 1)
-    np.testing.assert_allclose(model.predict_cif(x[:9], times=cuts), mean, atol=1e-5)
+    low, high = model.predict_cif_band(x[:300], times, cause=2)
+    assert ((low < cif[1]) & (cif[1] < high)).all(axis=None)
     model.save("model")
     np.testing.assert_array_equal(ISFEstimator.load("model").predict_cif(x[:300], times=times), cif)
 

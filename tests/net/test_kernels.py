@@ -17,7 +17,7 @@ from pycox_isf.net.kernels import reference
 
 from ..helpers import build
 
-SHAPES = [(1, 1, 3), (7, 3, 5), (5, 41, 33), (67, 19, 130), (3, 1, 1, 4), (4, 21, 9, 33)]
+SHAPES = [(1, 1, 3), (7, 3, 5), (5, 41, 33), (67, 19, 130), (3, 2, 3, 4), (4, 21, 9, 33)]
 
 
 def operands(shape, norm, scale=1.0):

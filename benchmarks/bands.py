@@ -1,0 +1,127 @@
+"""How often ISFEstimator's 90% bands hold a known truth, and how wide they are."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from pycox_isf import ISFEstimator, diagnostics
+from pycox_isf.simulate import Competing, Weibull, censor
+
+TIMES = np.linspace(0.5, 6, 12)
+NEW_SUBJECTS = 300
+CENSORING = {"end": 8, "dropout_rate": 0.1}
+LINEAR = Weibull(0.2, 1.2, [0.7, -0.5, 0.3, 0, 0])
+CROSSING = Weibull(0.2, 1.2, [0.7, -0.5, 0.3, 0, 0], [0, 0.3, 0, 0, 0])
+CAUSES = Competing([LINEAR, Weibull(0.1, 0.8, [-0.4, 0.7, 0, 0, 0])])
+
+
+def normal(rng, rows):
+    """The table that the model sees, and the terms in which the truth is linear."""
+    x = rng.normal(size=(rows, 5))
+    return x, x
+
+
+def two_arms(rng, rows):
+    x = rng.integers(2, size=(rows, 1)).astype(float)
+    return x, x
+
+
+def bent(rng, rows):
+    x, _ = normal(rng, rows)
+    a, b, c, d, _ = x.T
+    return x, np.c_[np.sin(1.5 * a), b**2 - 1, c * d]
+
+
+def stepped(rng, rows):
+    x, _ = normal(rng, rows)
+    a, b, c, d, e = x.T
+    return x, np.c_[(a > 0.5) & (b < 0), abs(c - d), np.sign(e) * a]
+
+
+class Design(NamedTuple):
+    rows: int
+    draw: Callable
+    truth: Weibull | Competing
+    visit_gap: float | None = None
+
+
+DESIGNS = {
+    "Two arms, 400 rows": Design(400, two_arms, Weibull(0.2, 1.2, -0.4)),
+    "Linear, 200 rows": Design(200, normal, LINEAR),
+    "Linear, 5,000 rows": Design(5000, normal, LINEAR),
+    "Non-linear, 300 rows": Design(300, bent, Weibull(0.2, 1.2, [0.8, 0.3, 0.4])),
+    "Non-linear, 2,000 rows": Design(2000, bent, Weibull(0.2, 1.2, [0.8, 0.3, 0.4])),
+    "Steps and kinks, 5,000 rows": Design(5000, stepped, Weibull(0.1, 1.2, [1, 0.5, 0.3])),
+    "Crossing hazards, 1,000 rows": Design(1000, normal, CROSSING),
+    "Competing, 1,000 rows": Design(1000, normal, CAUSES),
+    "Visits 2 apart, 1,000 rows": Design(1000, normal, LINEAR, visit_gap=2),
+}
+
+
+def holds(band, true):
+    low, high = band
+    return np.mean((low.to_numpy() <= true) & (true <= high.to_numpy()))
+
+
+def run(design, seed):
+    rng = np.random.default_rng(seed)
+    x, terms = design.draw(rng, design.rows)
+    new, new_terms = design.draw(rng, NEW_SUBJECTS)
+    truth = design.truth
+    model = ISFEstimator(random_state=seed, verbose=False)
+    if isinstance(truth, Competing):
+        model.fit(x, truth.sample(terms, seed=seed, **CENSORING))
+        curves = model.predict_cif_band(new, TIMES, cause=1)
+        true = truth.incidence(new_terms, TIMES)[0]
+        truth = truth.causes[0]
+    else:
+        times = truth.sample(terms, seed=seed)
+        model.fit(x, censor(times, visit_gap=design.visit_gap, seed=seed, **CENSORING))
+        curves = model.predict_surv_band(new, TIMES)
+        true = truth.survival(new_terms, TIMES).T
+    hazards = model.predict_hazard_band(new, TIMES, cause=1)
+    return {
+        "curves": holds(curves, true),
+        "mean width": (curves[1] - curves[0]).mean(axis=None),
+        "hazards": holds(hazards, truth.hazard(new_terms, TIMES).T),
+        "median high / low": (hazards[1] / hazards[0]).median(axis=None),
+    }
+
+
+def trial(seed):
+    """A randomised trial of 600 with a hazard ratio of 0.68, and nine other covariates."""
+    rng = np.random.default_rng(seed)
+    x = np.c_[rng.integers(2, size=600), rng.normal(size=(600, 9))]
+    truth = Weibull(0.2, 1.2, np.r_[np.log(0.68), 0.5, -0.4, 0.3, np.zeros(6)])
+    y = censor(truth.sample(x, seed=seed), seed=seed, **CENSORING)
+    model = ISFEstimator(random_state=seed, verbose=False).fit(x, y)
+    control, treated = (truth.survival(np.c_[np.full(600, arm), x[:, 1:]], [3]) for arm in (0, 1))
+    found = {
+        "survival difference at 3": (
+            diagnostics.survival_difference(model, x, 0, (0, 1), [3]),
+            np.mean(treated - control),
+        ),
+        "hazard ratio from 1 to 3": (diagnostics.hazard_ratio(model, x, 0, (0, 1), [1, 3]), 0.68),
+    }
+    return pd.concat(
+        table.assign(effect=name, true=true, holds=(table.low <= true) & (true <= table.high))
+        for name, (table, true) in found.items()
+    )
+
+
+def main(seeds=40, trials=200):
+    with Parallel(-1) as parallel:
+        rows = {
+            name: pd.DataFrame(parallel(delayed(run)(design, seed) for seed in range(seeds))).mean()
+            for name, design in DESIGNS.items()
+        }
+        print(pd.DataFrame(rows).T.round(3).to_string())
+        effects = pd.concat(parallel(delayed(trial)(seed) for seed in range(trials)))
+    print(effects.groupby("effect").mean().round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

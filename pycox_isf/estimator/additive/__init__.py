@@ -1,0 +1,1 @@
+"""Fitting the additive hazard: its terms, their priors, and Newton's method."""

@@ -1,0 +1,1 @@
+"""Training the nets together. Each holds out its own fold, and has its own stopping point."""

@@ -1,0 +1,112 @@
+"""Counts, copies, weights and groups."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from pycox_isf import right_censored
+from pycox_isf.data.outcomes import Outcomes
+from pycox_isf.estimator.sample import Sample
+
+from ..helpers import estimate, observed, split_rows
+
+
+def band_width(model, x, time):
+    low, high = model.predict_surv_band(x, [time])
+    return (high - low).mean(axis=None)
+
+
+def test_a_life_table_equals_its_rows(rng):
+    arm = rng.integers(2, size=20_000)
+    months = np.ceil(rng.exponential(np.exp(-arm) / 0.08))
+    rows = pd.DataFrame({"arm": arm, "month": months.clip(max=6), "died": months <= 6})
+    table = rows.value_counts().reset_index()
+    by_rows = estimate(rows[["arm"]], (rows.month, rows.died))
+    by_counts = estimate(table[["arm"]], (table.month, table.died), sample_weight=table["count"])
+    arms = pd.DataFrame({"arm": [0, 1]})
+    surv = by_counts.predict_surv(arms, 6)
+    assert surv[:, 0] == approx([0.617, 0.269], abs=0.015)
+    assert surv == approx(by_rows.predict_surv(arms, 6), abs=1e-6)
+    binomial = 2 * 1.645 * np.sqrt(surv * (1 - surv) / 10_000).mean()
+    assert band_width(by_counts, arms, 6) == approx(binomial, rel=0.3)
+
+
+def test_rows_given_twice_or_shuffled_teach_nothing_more(rng):
+    x = rng.normal(size=(500, 10))
+    y = observed(rng.exponential(1, 500), rng.exponential(2, 500))
+    once = estimate(x, y).predict_surv(x, 0.7)
+    assert once.std() < 0.05
+    twice = rng.permutation(np.r_[:500, :500])
+    assert estimate(x[twice], y[twice]).predict_surv(x, 0.7) == approx(once, abs=1e-4)
+
+
+def test_a_bootstrap_sample_is_no_surer_than_its_source(rng):
+    x = rng.normal(size=(500, 10))
+    y = observed(rng.exponential(1, 500), rng.exponential(2, 500))
+    drawn = rng.integers(500, size=500)
+    model = estimate(x[drawn], y[drawn])
+    assert model.predict_surv(x, 0.7).std() < 0.08
+    assert 180 < model.summary().overview["worth in independent rows"] < 330
+
+
+def test_rows_that_coincide_by_chance_are_all_subjects(rng):
+    x = np.c_[rng.integers(65, 90, 1000), rng.integers(1, 60, 1000), rng.integers(2, size=1000)]
+    model = estimate(x, observed(rng.exponential(12, 1000), 5))
+    assert model.summary().overview["worth in independent rows"] == 1000
+
+
+def test_the_scale_of_survey_weights_does_not_matter(data, rng):
+    x, *y = data
+    weights = rng.lognormal(size=len(x))
+    small, large = (estimate(x, tuple(y), sample_weight=k * weights) for k in (0.001, 1000))
+    assert small.predict_surv(x, 3) == approx(large.predict_surv(x, 3), abs=1e-3)
+    assert band_width(large, x, 3) > band_width(estimate(x, tuple(y)), x, 3)
+
+
+def test_splitting_follow_up_into_rows_adds_no_certainty(data):
+    x, durations, events = data
+    subjects, y = split_rows(durations, events, 6)
+    whole = estimate(x, (durations, events))
+    split = estimate(x[subjects], y)
+    assert abs(split.predict_surv(x, 3) - whole.predict_surv(x, 3)).mean() < 0.02
+    assert band_width(split, x, 3) == approx(band_width(whole, x, 3), rel=0.25)
+
+
+def test_snapshots_of_one_machine_stay_together(rng):
+    """Each machine's sensors have offsets of their own, which give its lifetime away."""
+    lives = rng.gamma(16, 12, 170).astype(int)
+    machine = np.concatenate([[k] * len(range(10, life, 6)) for k, life in enumerate(lives)])
+    age = np.concatenate([np.arange(10, life, 6) for life in lives])
+    left = lives[machine] - age
+    wear = np.exp(-left / 40) + rng.normal(0, 0.1, len(age))
+    offsets = rng.normal(size=(170, 8))[machine]
+    X = np.c_[age, wear, offsets]
+    train = machine < 70
+    y = right_censored(left, np.ones(len(left)))
+    model = estimate(X[train], y[train], groups=machine[train])
+    low, high = model.predict_quantile(X[~train], [0.05, 0.95]).T
+    assert np.mean((low <= left[~train]) & (left[~train] <= high + 0.5)) > 0.82
+    assert model.summary().overview["worth in independent rows"] < train.sum() / 3
+
+
+def test_a_group_is_held_out_whole(data, rng):
+    x, durations, events = data
+    groups = rng.integers(40, size=len(x))
+    sample = Sample.gather(x, Outcomes.read(durations, events), np.ones(len(x)), groups, rng)
+    assert pd.Series(sample.fold).groupby(sample.groups).nunique().max() == 1
+    assert len(set(sample.fold)) == 5
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (np.arange(300) % 3, "3 groups.*column of X"),
+        (np.arange(299), "299"),
+        (np.zeros((300, 2)), "one column"),
+        (np.r_[np.nan, 1:300], "group.*missing"),
+    ],
+)
+def test_groups_that_cannot_work(data, groups, message):
+    with pytest.raises(ValueError, match=message):
+        estimate(data[0], data[1:], groups=groups)
