@@ -6,11 +6,14 @@ See `benchmarks.burk` for the data.
 
 import time
 import warnings
+from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pycox_isf import ISFEstimator, plots
+from pycox_isf import ISFEstimator
 
 from . import burk
 
@@ -37,20 +40,32 @@ def run(name):
         }
 
 
+def draw(ranks):
+    figure, axes = plt.subplots(1, len(ranks), figsize=(9, 4.5), layout="constrained")
+    for ax, (title, table) in zip(axes, ranks.items(), strict=True):
+        means = table.mean().sort_values(ascending=False)
+        colours = np.where(means.index == OURS, "C0", "silver")
+        ax.bar_label(ax.barh(means.index, means, color=colours), fmt="%.1f", padding=2)
+        ax.set(title=title, xlabel=f"Mean rank on {len(table)} data sets (lower is better)")
+        ax.margins(x=0.1, y=0.01)
+    figure.savefig(Path(__file__).parents[1] / "docs" / "neutral.png", dpi=110)
+
+
 def main():
     warnings.simplefilter("ignore", UserWarning)  # About rare levels that a fold lacks.
     halves = burk.halves()
     ours = pd.DataFrame({name: pd.DataFrame(run(name)).mean() for name in halves.index}).T
+    all_ranks = {}
     for score, title in SCORES.items():
         table = burk.published(score).assign(**{OURS: ours[score]})
-        ranks = table.rank(axis=1, ascending=score == "isbs")
+        all_ranks[title] = ranks = table.rank(axis=1, ascending=score == "isbs")
         means = ranks.groupby(halves).mean().T.assign(all=ranks.mean(), first=(ranks == 1).sum())
         print(f"\n{title}: mean ranks\n{means.sort_values('all').round(2)}")
         wins = (ranks[OURS] < ranks[COX]).sum()
-        p_value = stats.wilcoxon(table[OURS] - table[COX]).pvalue
+        p_value = stats.wilcoxon(table[OURS] - table[COX], nan_policy="omit").pvalue
         print(f"Ahead of Cox on {wins} of {len(table)}; Wilcoxon's p is {p_value:.1g}")
     print(f"\nSeconds a fit: median {ours.seconds.median():.2f}, most {ours.seconds.max():.1f}")
-    print(ours.round(4))
+    draw(all_ranks)
 
 
 if __name__ == "__main__":

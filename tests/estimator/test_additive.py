@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from pytest import approx
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from torch.autograd.functional import hessian, jacobian
 
@@ -79,9 +78,9 @@ def test_the_mode_and_covariance_match_autograd(fit, kind, many_levels):
     found = torch.stack([first_cause.solve(unit) for unit in torch.eye(size).double()])
     gaps = (found - covariance[:size, :size]) / errors[:size].outer(errors[:size])
     assert gaps.abs().max() < 0.02
-    assert first_cause.variances().numpy() == approx(errors[:size].numpy() ** 2, rel=0.05)
+    assert first_cause.variances().numpy() == pytest.approx(errors[:size].numpy() ** 2, rel=0.05)
     drawn = first_cause.deviations(4000, torch.Generator().manual_seed(0))
-    assert drawn.std(0).numpy() == approx(errors[:size].numpy(), rel=0.08)
+    assert drawn.std(0).numpy() == pytest.approx(errors[:size].numpy(), rel=0.08)
 
 
 def test_leaving_a_fold_out_is_nearly_a_refit(fit):
@@ -103,7 +102,7 @@ def test_lifting_a_prior_is_nearly_a_refit_without_it(fit):
     step, covariance = newton_step(log_posterior(member, precision), member.solution.mode + shift)
     errors = covariance.diagonal().sqrt()
     assert (step / errors).abs().max() < 0.1
-    assert drawn[:, 0].std(0).numpy() == approx(errors.numpy(), rel=0.08)
+    assert drawn[:, 0].std(0).numpy() == pytest.approx(errors.numpy(), rel=0.08)
 
 
 def test_with_many_rows_the_coefficients_are_coxs(rng):
@@ -112,10 +111,10 @@ def test_with_many_rows_the_coefficients_are_coxs(rng):
     cox = CoxPHSurvivalAnalysis().fit(x, Outcomes.read(y).to_sksurv())
     model = estimate(x, y)
     ratios = [diagnostics.hazard_ratio(model, x[:500], k, (0, 1), [0, 2]) for k in range(3)]
-    assert np.log(pd.concat(ratios).estimate.to_numpy()) == approx(cox.coef_, abs=0.04)
+    assert np.log(pd.concat(ratios).estimate.to_numpy()) == pytest.approx(cox.coef_, abs=0.04)
 
     net = model.net
     design = net.basis(net.features(torch.from_numpy(model.columns_.transform(x))))
     log_ratios = design.log_ratios(net.mode).mean((1, 2))
     slopes, *_ = np.linalg.lstsq(np.c_[x, np.ones(len(x))], log_ratios)
-    assert slopes[:3] == approx(cox.coef_, abs=0.015)
+    assert slopes[:3] == pytest.approx(cox.coef_, abs=0.015)

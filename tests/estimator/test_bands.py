@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy import stats
 
 from benchmarks import bands
@@ -29,7 +28,7 @@ def test_bands_hold_the_curve_and_widen_with_the_level(data):
 def test_with_no_covariates_the_band_is_about_greenwoods(rng):
     model = estimate(np.zeros((1000, 1)), observed(rng.exponential(size=1000), 2))
     low, high = model.predict_surv_band([[0]], [0.7])
-    assert (high - low).iat[0, 0] == approx(2 * 1.645 * np.sqrt(0.25 / 1000), rel=0.25)
+    assert (high - low).iat[0, 0] == pytest.approx(2 * 1.645 * np.sqrt(0.25 / 1000), rel=0.25)
 
 
 @pytest.mark.parametrize("arms", [(0, 1), ("placebo", "drug")])
@@ -42,8 +41,10 @@ def test_a_small_effect_among_noise_is_the_unshrunk_one(rng, arms):
     found = diagnostics.survival_difference(model, X, "arm", arms, [1]).iloc[0]
     alive = life > 1
     error = np.hypot(stats.sem(alive[treated]), stats.sem(alive[~treated]))
-    assert found.estimate == approx(alive[treated].mean() - alive[~treated].mean(), abs=0.012)
-    assert found.high - found.low == approx(2 * 1.645 * error, rel=0.25)
+    assert found.estimate == pytest.approx(
+        alive[treated].mean() - alive[~treated].mean(), abs=0.012
+    )
+    assert found.high - found.low == pytest.approx(2 * 1.645 * error, rel=0.25)
     assert (model.predict(X) == before).all()
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 from pycox_isf import diagnostics
 
@@ -29,7 +28,7 @@ def test_a_log_normal_lab_value_needs_no_log(rng):
     x = np.c_[np.exp(2 * z[:, 0]), z[:, 1:]]
     low = z[:, 0] < -1.28
     surv = estimate(x, y).predict_surv(x[low], 1.5)
-    assert surv.mean() == approx(np.exp(-1.5 * np.exp(z[low, 0])).mean(), abs=0.06)
+    assert surv.mean() == pytest.approx(np.exp(-1.5 * np.exp(z[low, 0])).mean(), abs=0.06)
 
 
 def test_a_rare_carrier_keeps_its_risk(rng):

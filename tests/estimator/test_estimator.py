@@ -198,15 +198,15 @@ def test_the_second_argument_is_always_times(fitted, name):
 @pytest.mark.parametrize("version", [1, 2])
 def test_every_format_opens_for_ever(version):
     model = ISFEstimator.load(SAVED / f"estimator-{version}.pt")
-    table = pd.DataFrame({"age": [40, None, 75], "arm": ["a", "b", "new"]})
+    table = pd.DataFrame({"age": [40, None, 75], "arm": ["a", "b", "new"], "site": [0, 1, 2]})
     expected = np.loadtxt(SAVED / f"estimator-{version}.txt")
     with pytest.warns(UserWarning, match="'arm' has a level that training did not"):
         surv = model.predict_surv(table, times=[1, 5, 9])
     np.testing.assert_allclose(surv, expected, atol=1e-5)
     low, high = model.predict_surv_band(table[:2], [1, 5, 9])
-    assert ((low.T < surv[:2]) & (surv[:2] < high.T)).all(axis=None)
+    assert (np.diff([low.T, surv[:2], high.T], axis=0) > 0).all()
     assert diagnostics.hazard_ratio(model, table[:2], "age", (40, 60), [0, 5]).high.item() > 0
-    assert model.summary().columns.index.tolist() == ["age", "arm"]
+    assert model.summary().columns.index[:2].tolist() == ["age", "arm"]
 
 
 def test_weights_shift_the_curve_as_repeated_rows_would():

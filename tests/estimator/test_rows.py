@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 from pycox_isf import right_censored
 from pycox_isf.data.outcomes import Outcomes
@@ -26,10 +25,10 @@ def test_a_life_table_equals_its_rows(rng):
     by_counts = estimate(table[["arm"]], (table.month, table.died), sample_weight=table["count"])
     arms = pd.DataFrame({"arm": [0, 1]})
     surv = by_counts.predict_surv(arms, 6)
-    assert surv[:, 0] == approx([0.617, 0.269], abs=0.015)
-    assert surv == approx(by_rows.predict_surv(arms, 6), abs=1e-6)
+    assert surv[:, 0] == pytest.approx([0.617, 0.269], abs=0.015)
+    assert surv == pytest.approx(by_rows.predict_surv(arms, 6), abs=1e-6)
     binomial = 2 * 1.645 * np.sqrt(surv * (1 - surv) / 10_000).mean()
-    assert band_width(by_counts, arms, 6) == approx(binomial, rel=0.3)
+    assert band_width(by_counts, arms, 6) == pytest.approx(binomial, rel=0.3)
 
 
 def test_rows_given_twice_or_shuffled_teach_nothing_more(rng):
@@ -38,7 +37,7 @@ def test_rows_given_twice_or_shuffled_teach_nothing_more(rng):
     once = estimate(x, y).predict_surv(x, 0.7)
     assert once.std() < 0.05
     twice = rng.permutation(np.r_[:500, :500])
-    assert estimate(x[twice], y[twice]).predict_surv(x, 0.7) == approx(once, abs=1e-4)
+    assert estimate(x[twice], y[twice]).predict_surv(x, 0.7) == pytest.approx(once, abs=1e-4)
 
 
 def test_a_bootstrap_sample_is_no_surer_than_its_source(rng):
@@ -60,7 +59,7 @@ def test_the_scale_of_survey_weights_does_not_matter(data, rng):
     x, *y = data
     weights = rng.lognormal(size=len(x))
     small, large = (estimate(x, tuple(y), sample_weight=k * weights) for k in (0.001, 1000))
-    assert small.predict_surv(x, 3) == approx(large.predict_surv(x, 3), abs=1e-3)
+    assert small.predict_surv(x, 3) == pytest.approx(large.predict_surv(x, 3), abs=1e-3)
     assert band_width(large, x, 3) > band_width(estimate(x, tuple(y)), x, 3)
 
 
@@ -70,7 +69,7 @@ def test_splitting_follow_up_into_rows_adds_no_certainty(data):
     whole = estimate(x, (durations, events))
     split = estimate(x[subjects], y)
     assert abs(split.predict_surv(x, 3) - whole.predict_surv(x, 3)).mean() < 0.02
-    assert band_width(split, x, 3) == approx(band_width(whole, x, 3), rel=0.25)
+    assert band_width(split, x, 3) == pytest.approx(band_width(whole, x, 3), rel=0.25)
 
 
 def test_snapshots_of_one_machine_stay_together(rng):
