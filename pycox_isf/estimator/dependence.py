@@ -1,32 +1,41 @@
 """How many independent subjects the rows are worth."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from .sample import Sample
 
 MOST_WEIGHTS = 0.99  # A quantile: one huge weight is a count rather than one subject.
-MAX_FEATURES = 256
-SMALLEST = 1e-300
+SMALLEST = 1e-30
 
 
-def design_effect(sample: Sample, features: Tensor, residuals: Tensor) -> float:
-    """By what factor to divide the weights (Rao and Scott's first-order correction).
+class DesignEffects(NamedTuple):
+    """Variances of the likelihood's slope as the rows were drawn, over those if independent.
 
-    It is the variance of the likelihood's slope as the rows were drawn, over what independent
-    subjects would give. `residuals` [n] are the events less those expected with no covariates.
+    Attributes:
+        overall: by which to divide the weights (Rao and Scott's first-order correction).
+        excess: how far each slope's exceeds that: the baseline's, then each feature's. A feature
+            that a whole group shares has far fewer independent values than the others.
     """
-    weights = torch.from_numpy(sample.weights)
-    residuals = residuals.double()
-    unequal = 1.0
-    if not sample.counted:
-        tame = weights.clamp(max=weights.kthvalue(int(MOST_WEIGHTS * len(weights))).values)
-        unequal = float((tame * residuals).square().sum() / (tame @ residuals.square() + SMALLEST))
-    if sample.groups is None:
-        return unequal or 1.0
 
+    overall: float
+    excess: Tensor
+
+
+def design_effects(sample: Sample, features: Tensor, residuals: Tensor) -> DesignEffects:
+    """`residuals` [n] are the events less those expected with no covariates."""
+    tame = sample.heaviness.clip(max=np.quantile(sample.heaviness, MOST_WEIGHTS, method="higher"))
+    tame_weights = sample.weights * tame / sample.heaviness
+    information = tame_weights * residuals.double().square().numpy() + SMALLEST
+    unequal = float(np.average(tame, weights=information))
+    if sample.groups is None:
+        return DesignEffects(unequal, features.new_ones(1 + features.shape[1]))
+
+    weights = features.new_tensor(sample.weights)
     shares = weights / weights.sum()
-    features = features[:, :: 1 + features.shape[1] // MAX_FEATURES].double()
     features = torch.cat([torch.ones_like(weights)[:, None], features - shares @ features], 1)
     slopes = features * residuals[:, None]
     slopes -= shares @ slopes
@@ -34,4 +43,6 @@ def design_effect(sample: Sample, features: Tensor, residuals: Tensor) -> float:
     by_group = slopes.new_zeros(groups, slopes.shape[1])
     by_group.index_add_(0, torch.from_numpy(sample.groups), weights[:, None] * slopes)
     ratios = by_group.square().sum(0) / (weights @ slopes.square() + SMALLEST)
-    return max(unequal, float(ratios.mean()) * groups / (groups - 1)) or 1.0
+    ratios *= groups / (groups - 1)
+    overall = max(unequal, float(ratios.mean()))
+    return DesignEffects(overall, (ratios / overall).clamp(min=1))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..data.columns import Columns
 from ..hazard.grid import Grid
@@ -13,9 +14,10 @@ from ..hazard.target import Target
 from ..model.labels import LabTransISF
 from ..net.baseline import baseline_rates
 from ..net.blend import Blend
-from .additive.fitting import fit_additive
+from .additive.fitting import AdditiveFit, fit_additive
 from .additive.shrinkage import record_shrinkage
-from .dependence import design_effect
+from .additive.terms import Family
+from .dependence import DesignEffects, design_effects
 from .nets.batches import Dealer
 from .nets.plan import Budget, Plan
 from .nets.training import new_nets, train
@@ -23,7 +25,7 @@ from .progress import Progress
 from .rows import Rows, residuals
 from .sample import Sample
 from .stacking import nets_share
-from .views import choose_view
+from .views import View, choose_view
 
 STAGES = 4, 16  # Between these, the cube root of the events.
 DRAWS = 64
@@ -54,8 +56,8 @@ def fit_blend(
 
     x = torch.from_numpy(sample.x)
     surprises = residuals(stages.rates, target)
-    worth = 1 / design_effect(sample, x[:, : len(columns.layout.linear)], surprises.sum(1))
-    target = replace(target, weights=worth * target.row_weights)
+    effects = design_effects(sample, x[:, : len(columns.layout.linear)], surprises.sum(1))
+    target = replace(target, weights=target.row_weights / effects.overall)
     view = choose_view(x, columns, target, surprises, generator)
     rows = Rows(view.map(x), target, stages.rates, sample.fold)
     plan = Plan.make(rows, budget)
@@ -86,7 +88,7 @@ def fit_blend(
         features=view.map,
         basis=additive.basis,
         mode=additive.solution.mode,
-        deviations=additive.deviations(DRAWS, generator),
+        deviations=additive.deviations(DRAWS, generator) * _widening(additive, view, effects),
         details=additive.details(DRAWS, generator),
         of_categories=additive.of_categories,
         nets=nets.cpu(),
@@ -97,7 +99,18 @@ def fit_blend(
     return Fit(blend.to(device), subjects, gain / max(float(held_out.weights.sum()), 1))
 
 
+def _widening(additive: AdditiveFit, view: View, effects: DesignEffects) -> Tensor:
+    """For each coefficient's draws, where groups say less of it than of the average one."""
+    family, column = additive.terms
+    excess = effects.excess.numpy()
+    by_column = np.ones(max(view.columns, column.max() + 1))
+    np.maximum.at(by_column, view.value_columns, excess[1:][view.map.kept.numpy()])
+    own = np.isin(family, [Family.LINEAR, Family.NORMAL, Family.SMOOTH, Family.DRIFT])
+    variances = np.select([own, family == Family.BASELINE], [by_column[column], excess[0]], 1)
+    return torch.from_numpy(variances).sqrt()
+
+
 def _on_a_grid(sample: Sample) -> tuple[Grid, Target, int]:
-    labels = LabTransISF().fit(sample.y, weights=sample.weights)
+    labels = LabTransISF().fit(sample.y, weights=sample.subjects)
     parts = *labels.transform(sample.y), sample.weights
     return Grid(np.asarray(labels.cuts)), Target(*map(torch.tensor, parts)), labels.causes

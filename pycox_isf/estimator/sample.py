@@ -7,7 +7,8 @@ import numpy as np
 from .._utils.types import Vector
 from .._utils.validation import same_length
 from ..data.folds import fold_numbers
-from ..data.outcomes import Outcomes, read_subjects, weights_are_counts
+from ..data.outcomes import Outcomes, read_subjects
+from ..data.repeats import Cells
 
 FOLDS = 5
 
@@ -19,16 +20,18 @@ class Sample:
     Attributes:
         x: the prepared columns.
         y: the outcomes.
-        weights: numbers of subjects if `counted`, and otherwise with a mean of 1.
-        counted: whether a row of weight 3 is three subjects, rather than one that matters more.
+        subjects: how many each row stands for.
+        weights: the sum of their weights; the mean subject's is 1.
+        heaviness: their mean weight, itself weighted. It is 1 where all subjects are equal.
         groups: codes of the rows that depend on each other, if the user named any.
         fold: where each row is held out.
     """
 
     x: np.ndarray
     y: Outcomes
+    subjects: np.ndarray
     weights: np.ndarray
-    counted: bool
+    heaviness: np.ndarray
     groups: np.ndarray | None
     fold: np.ndarray
 
@@ -41,26 +44,34 @@ class Sample:
         groups: np.ndarray | None,
         rng: np.random.Generator,
     ) -> "Sample":
-        together = y.subject if groups is None else groups
-        _, pattern = np.unique(x, axis=0, return_inverse=True)
-        keys = [pattern, y.entry, y.lower, y.upper, y.events]
-        if together is not None:
-            keys.append(replace(y, subject=together).subject_codes)
-        _, rows, copy_of = np.unique(
-            np.column_stack(keys), axis=0, return_index=True, return_inverse=True
-        )
-        y = replace(y, subject=together)[rows]
-        weights = _in_units(np.bincount(copy_of, weights))
-        counted = _are_subjects(weights, y, pattern[rows])
-        if counted and together is None:
-            source, fold, weights = _divide(weights, y, rng)
-            rows = rows[source]
-            y = y[source]
+        y = y if groups is None else replace(y, subject=groups)
+        cells = Cells.find(x, y)
+        counts = weights if cells.are_counts(weights) else np.ones(len(y))
+        subjects = np.ceil(cells.totals(counts))
+        totals = cells.totals(weights)
+        squares = cells.totals(weights**2 / counts)
+        if cells.are_copies(subjects):
+            subjects = np.ones(len(totals))
+            squares = totals**2
+        unit = weights.sum() / subjects.sum()
+
+        first_rows = cells.first_rows
+        if y.subject is None:
+            cell, fold, parts = _divide(subjects, y[first_rows], rng)
         else:
-            fold = fold_numbers(y, FOLDS, rng)
-        if not counted:
-            weights = weights / weights.mean()
-        return cls(x[rows], y, weights, counted, None if groups is None else y.subject_codes, fold)
+            cell = np.arange(len(subjects))
+            fold = fold_numbers(y[first_rows], FOLDS, rng)
+            parts = subjects
+        y = y[first_rows[cell]]
+        return cls(
+            x=x[first_rows[cell]],
+            y=y,
+            subjects=parts,
+            weights=parts * (totals / subjects)[cell] / unit,
+            heaviness=(squares / totals)[cell] / unit,
+            groups=None if groups is None else y.subject_codes,
+            fold=fold,
+        )
 
 
 def read_groups(groups: Vector | None, counted: np.ndarray) -> np.ndarray | None:
@@ -77,22 +88,6 @@ def read_groups(groups: Vector | None, counted: np.ndarray) -> np.ndarray | None
             "column of X instead."
         )
     return codes[counted]
-
-
-def _in_units(weights: np.ndarray) -> np.ndarray:
-    """Where most rows have the least weight, that is one subject: a table given twice is one."""
-    least = weights.min()
-    return weights / least if np.median(weights) == least else weights
-
-
-def _are_subjects(weights: np.ndarray, y: Outcomes, pattern: np.ndarray) -> bool:
-    """Whether repeats are several subjects, as in a life table, or one, as in a bootstrap sample.
-
-    Where subjects share their covariates by chance, they often differ in outcome. Copies never do.
-    """
-    varied = np.bincount(pattern)[pattern] > 1
-    like_copies = (weights > 1) & ~varied
-    return weights_are_counts(y, weights) and like_copies.sum() <= varied.sum()
 
 
 def _divide(

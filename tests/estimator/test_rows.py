@@ -4,11 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pycox_isf import right_censored
+from pycox_isf import diagnostics, right_censored
 from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.estimator.sample import Sample
 
 from ..helpers import estimate, observed, split_rows
+
+
+def worth(model):
+    return model.summary().overview["worth in independent rows"]
 
 
 def band_width(model, x, time):
@@ -46,13 +50,51 @@ def test_a_bootstrap_sample_is_no_surer_than_its_source(rng):
     drawn = rng.integers(500, size=500)
     model = estimate(x[drawn], y[drawn])
     assert model.predict_surv(x, 0.7).std() < 0.08
-    assert 180 < model.summary().overview["worth in independent rows"] < 330
+    assert 180 < worth(model) < 330
 
 
 def test_rows_that_coincide_by_chance_are_all_subjects(rng):
     x = np.c_[rng.integers(65, 90, 1000), rng.integers(1, 60, 1000), rng.integers(2, size=1000)]
     model = estimate(x, observed(rng.exponential(12, 1000), 5))
-    assert model.summary().overview["worth in independent rows"] == 1000
+    assert worth(model) == 1000
+
+
+@pytest.mark.parametrize(("least", "most", "decimals"), [(0.9, 1.1, 5), (500, 3000, 0), (1, 3, 0)])
+@pytest.mark.parametrize("ages", [1, 40])
+def test_a_surveys_rows_are_one_subject_each(rng, least, most, decimals, ages):
+    x = np.c_[rng.integers(2, size=3000), rng.integers(ages, size=3000)]
+    y = observed(np.ceil(rng.exponential(5 + 5 * x[:, 0])), 5)
+    weights = rng.uniform(least, most, 3000).round(decimals)
+    model = estimate(x, y, sample_weight=weights)
+    assert 2300 < worth(model) <= 3000
+    assert model.predict_surv([[0, 0], [1, 0]], 5)[:, 0] == pytest.approx([0.37, 0.61], abs=0.06)
+
+
+@pytest.mark.parametrize("counts", [[100, 100, 100, 900], [100, 99.5, 100, 900], [500, 0, 0, 500]])
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_the_smallest_tables_of_counts(counts, as_rows):
+    x, y = np.array([[0], [0], [1], [1]]), right_censored([1] * 4, [1, 0, 1, 0])
+    rows = np.arange(4).repeat(np.ceil(counts).astype(int))
+    model = estimate(x[rows], y[rows]) if as_rows else estimate(x, y, sample_weight=counts)
+    alive = np.divide(counts[1::2], np.add(counts[::2], counts[1::2]))
+    assert model.predict_surv([[0], [1]], 1)[:, 0] == pytest.approx(alive, abs=0.025)
+
+
+def test_rare_events_make_no_copies_of_the_spared(rng):
+    x = np.c_[rng.integers(20, 80, 5000), rng.integers(5, size=5000), rng.integers(2, size=5000)]
+    assert worth(estimate(x, (np.ones(5000), rng.random(5000) < 0.01))) == 5000
+
+
+def test_an_effect_given_by_cluster_is_as_unsure_among_other_columns(rng):
+    cluster = np.arange(2000) % 20
+    x = np.c_[cluster % 2, rng.normal(size=(2000, 20))]
+    y = observed(rng.exponential(rng.lognormal(0, 0.7, 20)[cluster]), 2)
+    widths = []
+    for table in x[:, :1], x:
+        model = estimate(table, y, groups=cluster)
+        found = diagnostics.hazard_ratio(model, table, 0, (0, 1), [0, 1])
+        widths.append(np.log(found.high / found.low).item())
+    assert widths[1] == pytest.approx(widths[0], rel=0.3)
 
 
 def test_the_scale_of_survey_weights_does_not_matter(data, rng):
@@ -86,7 +128,7 @@ def test_snapshots_of_one_machine_stay_together(rng):
     model = estimate(X[train], y[train], groups=machine[train])
     low, high = model.predict_quantile(X[~train], [0.05, 0.95]).T
     assert np.mean((low <= left[~train]) & (left[~train] <= high + 0.5)) > 0.82
-    assert model.summary().overview["worth in independent rows"] < train.sum() / 3
+    assert worth(model) < train.sum() / 3
 
 
 def test_a_group_is_held_out_whole(data, rng):

@@ -25,6 +25,7 @@ SMOOTH_TERMS = 192
 WAVES = 8
 BEND = 0.3  # The weight of the drift's quadratic term.
 DETAIL_FREQUENCY = 5.0  # Radians in one of the kernel's length scales.
+MAX_DETAIL_VARIANCE = 4.0
 ROUGHLY = Goal(learning=1, nats=2.0)
 CLOSELY = Goal(learning=2, nats=0.05)
 FIRST_WORK = 0.25  # Of the progress bar.
@@ -60,7 +61,9 @@ class AdditiveFit:
         variances = 1 / self.solution.precision[:, np.argmax(self.terms.family == Family.JOINT)]
         frequencies = torch.randn(count, len(self.basis.stretch), generator=generator)
         phases = 2 * math.pi * torch.rand(count, len(variances), generator=generator)
-        return Details(DETAIL_FREQUENCY * frequencies, phases, variances)
+        return Details(
+            DETAIL_FREQUENCY * frequencies, phases, variances.clamp(max=MAX_DETAIL_VARIANCE)
+        )
 
 
 def fit_additive(
