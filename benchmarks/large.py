@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from pycox_isf import ISFEstimator, competing_risks
-from pycox_isf.evaluation.concordance import harrells_concordance
+from pycox_isf.data.outcomes import Outcomes
+from pycox_isf.evaluation.horizon_scores import harrells_concordance
 
 from .timing import race
 
@@ -65,11 +66,11 @@ def measure(fit):
     start = time.perf_counter()
     model = fit(X[:ROWS], days[:ROWS], events[:ROWS])
     seconds = time.perf_counter() - start
-    test = days[ROWS:], events[ROWS:]
+    test = Outcomes.read(days[ROWS:], events[ROWS:])
     return {
         "seconds": seconds,
-        "concordance": harrells_concordance(model.predict(X[ROWS:]), *test),
-        "that of the truth": harrells_concordance(risk[ROWS:], *test),
+        "concordance": harrells_concordance(model.predict(X[ROWS:]), test),
+        "that of the truth": harrells_concordance(risk[ROWS:], test),
         "peak GB of the process": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     }
 

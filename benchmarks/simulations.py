@@ -15,6 +15,7 @@ from pycox_isf import ISFEstimator
 from pycox_isf._utils.seeding import seeded
 from pycox_isf.data.columns import standardise
 from pycox_isf.evaluation.adapters import as_predictor
+from pycox_isf.study.datasets import Dataset, Rows
 from pycox_isf.study.peers import FACTORIES
 
 from .accuracy import MODELS
@@ -37,7 +38,7 @@ def error(label, kind, seed):
             model = ISFEstimator(random_state=seed, verbose=False).fit(x, y)
         else:
             x, new = standardise(x, new)
-            model = FACTORIES[label](x, *y)
+            model = FACTORIES[label](Rows.read(Dataset(x, y)))
     truth = test["surv_df"].iloc[:: max(1, len(test["surv_df"]) // TIMES)]
     surv = as_predictor(model).survival(new, truth.index.to_numpy())
     return {"model": label, "data": kind.__name__, "error": np.mean((surv.T - truth) ** 2)}

@@ -9,7 +9,8 @@ from joblib import Parallel, delayed
 from pycox.models import LogisticHazard
 
 from pycox_isf import ISF
-from pycox_isf.study.peers import score
+from pycox_isf.study.datasets import Dataset, Rows
+from pycox_isf.study.scores import standard_scores
 
 from .data import FOLDS, folds, hold_out, load, standardised
 
@@ -31,7 +32,9 @@ def run(name, model_class, fold, seed):
     early = [tt.callbacks.EarlyStopping()]
     model.fit(x[fit], target, epochs=100, callbacks=early, verbose=False, val_data=val)
     # The study reads LogisticHazard along straight lines, as its `interpolate` does.
-    scores = score(model, x[test], durations[test], events[test])
+    scores = standard_scores(
+        model, Rows.read(Dataset(x, (durations, events)))[test], has_status=True
+    )
     return {"data": name, "model": model_class.__name__} | scores
 
 

@@ -1,6 +1,7 @@
 """Figures. Each function takes matplotlib axes, or makes some, and returns them."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import matplotlib.pyplot as plt
@@ -12,10 +13,11 @@ from matplotlib.lines import Line2D
 from ._utils.types import Vector
 from ._utils.validation import same_order
 from .data.folds import rows_by_label
-from .data.nonparametric import kaplan_meier
-from .data.outcomes import Outcomes, OutcomesLike
+from .data.outcomes import Outcomes, OutcomesLike, read_weights
 from .diagnostics import PredictiveCheck
-from .evaluation.curve_frames import check_curves, subject_labels
+from .evaluation.binned import Predicted
+from .evaluation.curve_frames import check_curves, interpolate, subject_labels
+from .evaluation.group_curves import fine_bins, group_risks
 
 Tables: TypeAlias = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
 """One table, or several by their labels in the legend."""
@@ -58,29 +60,42 @@ def lifetimes(y: OutcomesLike, *, limit: int = 100, ax: Axes | None = None) -> A
 
 
 def survival(
-    surv: pd.DataFrame, y: OutcomesLike, groups: Vector | None = None, *, ax: Axes | None = None
+    surv: pd.DataFrame,
+    y: OutcomesLike,
+    groups: Vector | None = None,
+    *,
+    weights: Vector | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Each group's mean predicted curve (smooth) over its Kaplan-Meier curve (steps).
+    """Each group's expected curve (smooth) over its observed one (steps).
+
+    That is Kaplan-Meier's, adjusted for entry, or Turnbull's for intervals.
 
     Arguments:
         surv: from `predict_surv_df`.
-        y: right-censored outcomes.
-        groups: a label for each subject.
+        y: outcomes of any kind; with competing risks, both curves concern the first event.
+        groups: a label for each row.
+        weights: how much each row counts.
         ax: where to draw; by default a new figure.
 
     Returns:
         The axes.
     """
-    same_order(subject_labels(surv), y, groups)
-    durations, events = Outcomes.read(y).durations_and_events("This plot's Kaplan-Meier curve")
-    check_curves(surv, len(events))
-    ax = _axes(ax, "Time", "Survival (steps: Kaplan-Meier)")
+    same_order(subject_labels(surv), y, groups, weights)
+    y = replace(Outcomes.read(y), cause=None)
+    counts = read_weights(weights, len(y))
+    check_curves(surv, len(y))
+    ax = _axes(ax, "Time", "Survival (steps: observed)")
+    bins = fine_bins(y, min(y.last_seen.max(), surv.index[-1]))
+    at_edges = interpolate(surv, bins.edges[:, None]).T
+    predicted = Predicted(at_edges, 1 - at_edges[:, None])
     lines = {}
-    for label, rows in rows_by_label(groups, len(events)).items():
-        (lines[label],) = ax.plot(surv.iloc[:, rows].mean(axis=1))
-        times = np.union1d(0, durations[rows])
-        observed = kaplan_meier(durations[rows], events[rows], times)
-        ax.step(times, observed, where="post", color=lines[label].get_color(), linewidth=0.7)
+    for label, rows in rows_by_label(groups, len(y)).items():
+        observed, expected = group_risks(y[rows], counts[rows], bins[rows], predicted[rows], None)
+        if not y.entry.any():  # The same curve, at all of its times.
+            expected = 1 - surv.iloc[:, rows] @ (counts[rows] / counts[rows].sum())
+        (lines[label],) = ax.plot(1 - expected)
+        ax.plot(1 - observed, color=lines[label].get_color(), drawstyle="steps-post", linewidth=0.7)
     ax.set_ylim(0, 1.02)
     return _legend(ax, lines)
 

@@ -165,6 +165,5 @@ class Competing:
         """
         rng = np.random.default_rng(seed)
         times = np.array([cause.sample(x, seed=rng) for cause in self.causes])
-        y = censor(times.min(0), end=end, dropout_rate=dropout_rate, seed=rng)
-        durations, events = Outcomes.read(y).durations_and_events("Competing.sample")
-        return competing_risks(durations, events * (times.argmin(0) + 1))
+        y = Outcomes.read(censor(times.min(0), end=end, dropout_rate=dropout_rate, seed=rng))
+        return competing_risks(y.lower, y.happened * (times.argmin(0) + 1))

@@ -15,6 +15,7 @@ from pycox_isf import (
     ISFEstimator,
     competing_risks,
     diagnostics,
+    evaluation,
     plots,
     right_censored,
     study,
@@ -25,12 +26,7 @@ from .helpers import converge, split_rows
 
 TRUTH, GROUPS, TIMES = Weibull(0.15, 1.3, 0.7), np.array([[0.0], [1.0]]), np.array([1.0, 2.5, 4.0])
 KINDS = "right", "interval", "entry", "weights", "competing", "start-stop"
-REASONS = {
-    "interval": "lies in an interval",
-    "entry": "Entry is delayed",
-    "competing": "competing event",
-    "start-stop": "Entry is delayed",
-}
+REASONS = {"interval": "order of events", "start-stop": "judges a forecast"}
 
 
 def observed(kind, n=4000):
@@ -83,43 +79,50 @@ def test_models_find_the_truth_and_keep_it(kind, interface):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_tools_for_right_censoring_take_nothing_else(kind):
-    model, (x, y, _) = fitted(kind, ISFEstimator), observed(kind, 1000)
-    if kind == "weights":  # These tools take no weights, so they need the whole cohort.
-        x, y, _ = observed("right", 1000)
-    surv = model.predict_surv_df(x)
-    tools = [
-        lambda: EvalSurv(surv, y).concordance_td("half_ties") > 0.55,
-        lambda: model.score(x, y) > 0.55,
-        lambda: study.compare("Cox", x, y, verbose=False).c_td.mean() > 0.55,
-        lambda: diagnostics.predictive_check(model, x, y, seed=0).p_values["all"] > 0.05,
-        lambda: len(plots.survival(surv, y, ax=Figure().subplots()).lines) == 2,
-    ]
-    for tool in tools:
-        if kind in REASONS:
-            with pytest.raises(ValueError, match=REASONS[kind]):
-                tool()
-        else:
-            assert tool()
+def test_tools_for_every_kind(kind):
+    model, (x, y, weights) = fitted(kind, ISFEstimator), observed(kind, 1000)
+    assert plots.lifetimes(y, limit=20, ax=Figure().subplots()).get_legend()
+    ax = plots.survival(model.predict_surv_df(x), y, weights=weights, ax=Figure().subplots())
+    true = TRUTH.survival(GROUPS, TIMES).mean(0)
+    for line in ax.lines:
+        np.testing.assert_allclose(np.interp(TIMES, *line.get_data()), true, atol=0.05)
+
+    gain = diagnostics.compare_likelihood(model, fitted(kind, ISF), x, y, weights=weights)
+    assert abs(gain.estimate) < 0.02
+    assert diagnostics.predictive_check(model, x, y, weights=weights, seed=0).p_values["all"] > 0.05
+    report = evaluation.validate(model, x, y, 4, cause=1, weights=weights)
+    assert report.scores.low.observed_expected < 1 < report.scores.high.observed_expected
+    assert model.score(x, y, weights) > model.score(1 - x, y, weights) + 0.05
+
+    models = ["ISFEstimator", "ISF"] + ["Cox"] * (kind == "competing")
+    results = study.compare(models, x, y, weights=weights, folds=2, verbose=False)
+    if kind in REASONS:
+        assert results.likelihood_gain.min() > 0
+    else:
+        assert results.c_td.min() > 0.52
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_tools_for_more_kinds(kind):
-    model, (x, y, _) = fitted(kind, ISFEstimator), observed(kind, 400)
-    assert plots.lifetimes(y, limit=20, ax=Figure().subplots()).get_legend()
-    arguments = model, fitted(kind, ISF), x, y
-    if kind == "competing":
-        with pytest.raises(ValueError, match=REASONS[kind]):
-            diagnostics.compare_likelihood(*arguments, bins=TIMES)
-    else:
-        assert abs(diagnostics.compare_likelihood(*arguments, bins=TIMES).estimate) < 0.02
-    arguments = model.predict_cif(x, times=TIMES), TIMES, y
-    if kind in REASONS and kind != "competing":
-        with pytest.raises(ValueError, match=REASONS[kind]):
-            EvalCompeting(*arguments)
-    else:
-        share = 0.5 if kind == "competing" else 1
-        truth = share * (1 - TRUTH.survival(x, TIMES).T[None].repeat(model.net.causes, 0))
-        best = EvalCompeting(truth, TIMES, y).integrated_brier_score(1, TIMES)
-        found = EvalCompeting(*arguments).integrated_brier_score(1, TIMES)
-        assert found == pytest.approx(best, abs=0.005)
+def test_scores_of_a_status(kind):
+    model, (x, y, weights) = fitted(kind, ISFEstimator), observed(kind, 1000)
+    times = np.linspace(0, 5, 51)
+
+    def competing(cif):
+        return EvalCompeting(cif, times, y, weights=weights).integrated_brier_score(1, TIMES)
+
+    def single():
+        return EvalSurv(model.predict_surv_df(x, times), y, weights=weights)
+
+    cif = model.predict_cif(x, times)
+    if kind in REASONS:
+        for tool in single, lambda: competing(cif):
+            with pytest.raises(ValueError, match=REASONS[kind]):
+                tool()
+        return
+    truth = np.array([1 - TRUTH.survival(x, times).T] * len(cif)) / len(cif)
+    assert competing(cif) == pytest.approx(competing(truth), abs=0.005)
+    if kind != "competing":
+        assert single().integrated_brier_score(TIMES) == pytest.approx(competing(cif))
+        assert single().d_calibration().p_value > 0.01
+        table = single().calibration_table(4)
+        np.testing.assert_allclose(table.observed, table.predicted, atol=0.06)

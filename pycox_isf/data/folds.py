@@ -49,4 +49,4 @@ def rows_by_label(groups: Vector | None, rows: int) -> dict[Hashable, np.ndarray
     if labels.dtype == object:  # pandas would read a tuple as several levels.
         labels = labels.map(lambda label: str(label) if isinstance(label, tuple) else label)
     same_length(groups=labels, y=rows)
-    return {label: part.index.to_numpy() for label, part in labels.groupby(labels, dropna=False)}
+    return {label: np.array(part.index) for label, part in labels.groupby(labels, dropna=False)}

@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._utils.types import Vector
 from .._utils.validation import non_negative, numbers, refuse, same_length, same_order, warn
-from .ties import tie_round_off
+from .ties import tie_round_off, tie_to
 
 MAX_CAUSES = 100
 LIFE_TABLE_TIMES = 128
@@ -91,17 +91,51 @@ class Outcomes:
     def refuse_competing(self, remedy: str) -> None:
         refuse(self.events > 1, "A competing event occurs", remedy, cause=self.events)
 
-    def durations_and_events(self, user: str) -> tuple[np.ndarray, np.ndarray]:
-        """Plain right-censored columns, for a `user` that would silently misread anything else."""
-        remedy = (
-            f"{user} assumes right censoring alone. Score other outcomes by `log_likelihood`, "
-            "or by EvalCompeting if risks compete."
+    @property
+    def has_intervals(self) -> bool:
+        return bool((self.last_seen > self.lower).any())
+
+    @property
+    def has_paths(self) -> bool:
+        """Whether some subject has several rows."""
+        return self.subject is not None and self.subject_codes.max() + 1 < len(self)
+
+    @property
+    def has_status(self) -> bool:
+        """Whether each row is one subject, whose status at any time is known or censored."""
+        return not (self.has_intervals or self.has_paths)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether these are right-censored times of one risk, followed from 0."""
+        return self.has_status and not (self.entry.any() or (self.events > 1).any())
+
+    def tied_to(self, times: np.ndarray) -> "Outcomes":
+        """With the bounds that miss one of the sorted `times` only by round-off moved onto it."""
+        lower = tie_to(self.lower, times)
+        entry = tie_to(self.entry, times) if self.entry.any() else self.entry
+        return replace(
+            self, entry=entry, lower=lower, upper=np.where(self.exact, lower, self.upper)
         )
-        self.refuse_competing(remedy)
-        in_interval = self.last_seen > self.lower
-        refuse(in_interval, "The event lies in an interval", remedy, upper=self.upper)
-        refuse(self.entry > 0, "Entry is delayed", remedy, entry=self.entry)
-        return np.array(self.lower), self.happened.astype(np.int64)
+
+    def of_cause(self, cause: int | None) -> np.ndarray:
+        """Which rows end in this cause, or by default in any."""
+        return self.happened if cause is None else self.events == cause
+
+    def require_status(self, user: str) -> None:
+        """Raise, with the reason, unless these outcomes have a status."""
+        remedy = "`evaluation.validate` scores such data by likelihood and calibration."
+        refuse(
+            self.last_seen > self.lower,
+            "The event lies in an interval",
+            f"{user} needs the order of events, which intervals hide. {remedy}",
+            upper=self.upper,
+        )
+        if self.has_paths:
+            raise ValueError(
+                f"{user} judges a forecast, and start-stop rows hold covariates from after it "
+                f"would be made. {remedy}"
+            )
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: column for name, column in vars(self).items() if column is not None}

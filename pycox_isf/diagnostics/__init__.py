@@ -1,10 +1,12 @@
 """Check a fitted model against its data and against another model, and read its effects.
 
-Every function takes any model that the adapter reads: ours, pycox's or scikit-survival's.
+Every function takes any model that the adapter reads: ours, or that of pycox, scikit-survival or
+lifelines.
 """
 
 from .effects import hazard_curve, hazard_ratio, survival_difference
-from .goodness_of_fit import Difference, PredictiveCheck, compare_likelihood, predictive_check
+from .likelihoods import Difference, compare_likelihood
+from .replicates import PredictiveCheck, predictive_check
 
 __all__ = [
     "Difference",

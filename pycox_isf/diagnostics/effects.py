@@ -102,7 +102,7 @@ def _contrast(
     if not pd.api.types.is_list_like(values) or len(values) != 2:
         raise ValueError("`values` must be a pair: the reference, then the value to compare.")
     before, after = (_with_column(X, column, value) for value in values)
-    predictor = as_predictor(model).for_contrast(column, values)
+    predictor = as_predictor(model).for_contrast(before, after)
     estimate = read(predictor.survival(after, times)) - read(predictor.survival(before, times))
     pairs = zip(predictor.draws(before, times), predictor.draws(after, times), strict=True)
     draws = ((weight, read(new) - read(old)) for (weight, old), (_, new) in pairs)

@@ -1,7 +1,7 @@
 """ISF with a scikit-learn face: a raw table in, and nothing to tune."""
 
 import io
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Self, cast
 
@@ -21,7 +21,10 @@ from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.tensors import split
-from ..evaluation.concordance import harrells_concordance
+from ..evaluation.adapters import as_predictor
+from ..evaluation.binned import likelihood_gain
+from ..evaluation.horizon_scores import harrells_concordance
+from ..hazard.target import check_causes
 from ..model import storage
 from ..model.inference import RunOptions
 from ..net.blend import Blend
@@ -138,21 +141,33 @@ class ISFEstimator(Bands, BaseEstimator):
         return np.asarray(self.predict_risk(X))
 
     def score(self, X: Table, y: OutcomesLike, sample_weight: Vector | None = None) -> float:
-        """How well `predict` ranks, as in scikit-survival.
+        """One number for scikit-learn's searches; higher is better.
 
         Arguments:
             X: a table with the columns seen in `fit`.
-            y: right-censored outcomes.
-            sample_weight: how many times each row counts.
+            y: outcomes of any kind.
+            sample_weight: how much each row counts.
 
         Returns:
-            Harrell's concordance.
+            Harrell's concordance of `predict`, as in scikit-survival; with competing risks, the
+            mean of each cause's. Intervals and start-stop rows, which have none, get the gain in
+            log-likelihood a subject over a model with no covariates.
         """
         validation.same_order(X, y, sample_weight)
-        durations, events = Outcomes.read(y).durations_and_events("`score`")
-        risk = self.predict(X)
-        validation.same_length(X=risk, y=durations)
-        return harrells_concordance(risk, durations, events, read_weights(sample_weight, len(risk)))
+        outcomes = Outcomes.read(y)
+        validation.same_length(X=as_table(X), y=outcomes)
+        weights = read_weights(sample_weight, len(outcomes))
+        if not outcomes.has_status:
+            return likelihood_gain(as_predictor(self), X, outcomes, weights)
+        if self.net.causes == 1 or outcomes.cause is None:
+            outcomes.refuse_competing("This model was fitted to a single risk.")
+            return harrells_concordance(self.predict(X), outcomes, weights)
+        check_causes(outcomes.events.max(), self.net.causes)
+        risks = np.asarray(self.predict_cif(X, self.net.grid.cuts[1:])).mean(1)
+        seen = np.unique(outcomes.events[outcomes.happened]).tolist() or [1]
+        return float(
+            np.mean([harrells_concordance(risks[k - 1], outcomes, weights, k) for k in seen])
+        )
 
     def summary(self) -> Summary:
         """What the fit saw, and what it made of it.
@@ -204,21 +219,22 @@ class ISFEstimator(Bands, BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _unshrunk(self, column: Hashable) -> Self:
-        """This model as `diagnostics` needs it, to tell what one column does."""
+    def _unshrunk(self, names: list[str]) -> Self:
+        """This model as `diagnostics` needs it, to tell what these columns do."""
         layout = self.columns_.layout
-        name = str(column)
-        # The nets of format 1 have no prior, and each of many levels needs the others' support.
-        if isinstance(self.net, Ensemble) or name in layout.coded:
+        # Each of many levels needs the others' support, and the nets of format 1 have no prior.
+        names = [name for name in names if name not in layout.coded]
+        if isinstance(self.net, Ensemble) or not names:
             return self
-        if name not in layout.numbering:
-            raise ValueError(f"Column {column!r} did not vary in training, or was not there.")
-        net = self.net.unshrunk(layout.numbering[name])
-        if net is None:
-            raise ValueError(
-                f"The table is so wide that column {column!r} counts only in a summary of many. "
-                "For its own effect, fit on fewer columns."
-            )
+        for name in names:
+            if name not in layout.numbering:
+                raise ValueError(f"Column {name!r} did not vary in training, so has no effect.")
+            if not self.net.can_unshrink(layout.numbering[name]):
+                raise ValueError(
+                    f"The table is so wide that column {name!r} counts only in a summary of many. "
+                    "For its own effect, fit on fewer columns."
+                )
+        net = self.net.unshrunk([layout.numbering[name] for name in names])
         return clone(self)._become(net, self.columns_, None, hasattr(self, "feature_names_in_"))
 
     def _contents(self) -> storage.Contents:

@@ -1,7 +1,17 @@
 """Scores for anyone's curves. Nothing here knows our models."""
 
+from .adapters import survival_frame
+from .censoring import Censoring
 from .chunks import score_in_chunks
 from .competing import EvalCompeting
 from .survival import EvalSurv
+from .validation import validate
 
-__all__ = ["EvalCompeting", "EvalSurv", "score_in_chunks"]
+__all__ = [
+    "Censoring",
+    "EvalCompeting",
+    "EvalSurv",
+    "score_in_chunks",
+    "survival_frame",
+    "validate",
+]

@@ -2,32 +2,38 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 import torchtuples as tt
+from sklearn.pipeline import Pipeline
 
-from .._utils.types import Inputs
+from .._utils import validation
+from .._utils.types import Inputs, Table, Vector
 from ..data.columns import Columns
-from ..data.tensors import as_batch, as_tree
+from ..data.frames import as_table
+from . import readers
 from .bands import Draw
-from .curve_frames import interpolate
 
 SAMPLED_TIMES = 500  # At which a model without `sample` has its curves inverted.
 
 Model: TypeAlias = object
-"""Anything with `predict_surv_df` or `predict_survival_function`, a search over such models, or a
-list of them from other seeds or resamples."""
+"""Anything with `predict_surv_df` or `predict_survival_function`, a Pipeline or search that ends in
+such a model, or a list of them from other seeds or resamples."""
+
+Reader: TypeAlias = Callable[[Inputs, np.ndarray], np.ndarray]
 
 
 class Predictor(Protocol):
     def survival(self, X: Inputs, times: np.ndarray) -> np.ndarray:
         """[subjects, times]."""
+
+    def incidence(self, X: Inputs, times: np.ndarray) -> np.ndarray:
+        """[subjects, causes, times]. A model that knows no causes has one."""
 
     def draws(self, X: Inputs, times: np.ndarray) -> Iterable[Draw]:
         """The variants of `survival` that carry the model's uncertainty, if it has any."""
@@ -35,64 +41,120 @@ class Predictor(Protocol):
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         """Random times [subjects, n], which are right up to `end`."""
 
-    def for_contrast(self, column: Hashable, values: Iterable[object]) -> "Predictor":
-        """With the column's effect not shrunk. It raises on a level that is known to be unseen."""
+    def for_contrast(self, before: Table, after: Table) -> "Predictor":
+        """With no shrinkage of what differs between the two. It raises on unseen levels."""
+
+
+def survival_frame(model: Model, X: Inputs, times: Vector) -> pd.DataFrame:
+    """Any library's curves, as EvalSurv takes them.
+
+    Arguments:
+        model: a fitted model of ours, pycox, scikit-survival or lifelines.
+        X: the subjects' features.
+        times: when to evaluate. Curves with times of their own are read along straight lines.
+
+    Returns:
+        A row per time and a column per subject.
+    """
+    at = validation.non_negative(times, "times")
+    return pd.DataFrame(as_predictor(model).survival(X, at).T, at)
 
 
 def as_predictor(model: Model) -> Predictor:
-    """The one place that asks a model what it can do."""
+    """This module is the one place that asks a model what it can do."""
     if isinstance(model, list):
         return _Committee([as_predictor(member) for member in model])
-    model = getattr(model, "best_estimator_", model)
-    if frames := getattr(model, "predict_surv_df", None):
-        if "times" in inspect.signature(frames).parameters:
-            read = partial(_at_any_time, frames)
-        else:
-            read = partial(_at_own_times, frames, float32=isinstance(model, tt.Model))
-    elif steps := getattr(model, "predict_survival_function", None):
-        read = partial(_from_step_functions, steps)
-    else:
+    return _single(*_unwrapped(model))
+
+
+def _single(last: Model, prepare: Callable[[Inputs], Inputs]) -> Predictor:
+    read = _survival_reader(last)
+    if read is None:
         raise TypeError(
-            f"A {type(model).__name__} gives no curves. A model needs `predict_surv_df`, or "
-            "scikit-survival's `predict_survival_function`."
+            f"A {type(last).__name__} gives no curves. A model needs `predict_surv_df`, or "
+            "`predict_survival_function` as in scikit-survival or lifelines."
         )
-    columns = getattr(model, "columns_", None)
-    return _Single(
-        read,
-        variants=getattr(model, "predict_surv_draws", None),
-        sample=getattr(model, "sample", None),
-        unshrunk=getattr(model, "_unshrunk", None),
-        columns=columns if isinstance(columns, Columns) else None,
-    )
+    return _Single(last, prepare, read)
+
+
+def as_ranker(model: Model) -> Callable[[Inputs], np.ndarray] | None:
+    """For a model that has a `predict` and no curves: its risk scores, higher being worse."""
+    last, prepare = _unwrapped(model)
+    if _survival_reader(last) or not hasattr(last, "predict"):
+        return None
+    # Some of scikit-survival's models predict a time instead.
+    sign = 1 if getattr(last, "_predict_risk_score", True) else -1
+    return lambda X: sign * validation.numbers(last.predict(prepare(X)), "predictions")
+
+
+def _unwrapped(model: Model) -> tuple[Model, Callable[[Inputs], Inputs]]:
+    """The last step of a search or Pipeline, and what prepares its input."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, Pipeline):
+        return model, lambda X: X
+    last, prepare = _unwrapped(model[-1])
+    return last, (lambda X: prepare(model[:-1].transform(X))) if len(model) > 1 else prepare
+
+
+def _survival_reader(model: Model) -> Reader | None:
+    if frames := getattr(model, "predict_surv_df", None):
+        if _takes_times(frames):
+            return partial(readers.at_any_time, frames)
+        return partial(readers.at_own_times, frames, isinstance(model, tt.Model))
+    if steps := getattr(model, "predict_survival_function", None):
+        read = readers.from_lifelines if _takes_times(steps) else readers.from_step_functions
+        return partial(read, steps)
+    return None
+
+
+def _takes_times(method: Callable) -> bool:
+    return "times" in inspect.signature(method).parameters
 
 
 @dataclass(frozen=True)
 class _Single:
-    read: Callable[[Inputs, np.ndarray], np.ndarray]
-    variants: Callable[[Inputs, np.ndarray], Iterable[Draw]] | None
-    sample: Callable[..., np.ndarray | tuple[np.ndarray, np.ndarray]] | None
-    unshrunk: Callable[[Hashable], Model] | None
-    columns: Columns | None
+    model: Model
+    prepare: Callable[[Inputs], Inputs]
+    read: Reader
 
     def survival(self, X: Inputs, times: np.ndarray) -> np.ndarray:
-        return self.read(X, times)
+        return self.read(self.prepare(X), times)
+
+    def incidence(self, X: Inputs, times: np.ndarray) -> np.ndarray:
+        predict = getattr(self.model, "predict_cif", None)
+        if predict is None:
+            return 1 - self.survival(X, times)[:, None]
+        if _takes_times(predict):
+            return readers.incidence_at_any_time(predict, self.prepare(X), times)
+        cuts = getattr(self.model, "duration_index", None)
+        if cuts is None:
+            raise ValueError("The model's incidences have no times. Set its `duration_index`.")
+        return readers.incidence_at_cuts(predict, cuts, self.prepare(X), times)
 
     def draws(self, X: Inputs, times: np.ndarray) -> Iterable[Draw]:
-        return self.variants(X, times) if self.variants else []
+        variants = getattr(self.model, "predict_surv_draws", None)
+        return variants(self.prepare(X), times) if variants else []
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
-        if self.sample is None:
+        sample = getattr(self.model, "sample", None)
+        if sample is None:
             return _inverted(self, X, n, end, rng)
         with warnings.catch_warnings():  # Only those up to `end` are used.
             warnings.filterwarnings("ignore", ".* drawn times lie well beyond follow-up")
-            drawn = self.sample(X, n, seed=rng)
+            drawn = sample(self.prepare(X), n, seed=rng)
         return np.asarray(drawn[0] if isinstance(drawn, tuple) else drawn)
 
-    def for_contrast(self, column: Hashable, values: Iterable[object]) -> Predictor:
-        if self.columns:
-            for value in values:
-                self.columns.check_level(column, value)
-        return as_predictor(self.unshrunk(column)) if self.unshrunk else self
+    def for_contrast(self, before: Table, after: Table) -> Predictor:
+        columns = getattr(self.model, "columns_", None)
+        unshrunk = getattr(self.model, "_unshrunk", None)
+        if not (isinstance(columns, Columns) and unshrunk):
+            return self
+        old, new = (as_table(self.prepare(X), columns.names) for X in (before, after))
+        changed = [name for name in columns.names if not old[name].equals(new[name])]
+        for name in changed:
+            columns.check_level(name, old[name].iloc[0])
+            columns.check_level(name, new[name].iloc[0])
+        return _single(unshrunk(changed), self.prepare)
 
 
 @dataclass(frozen=True)
@@ -102,37 +164,17 @@ class _Committee:
     def survival(self, X: Inputs, times: np.ndarray) -> np.ndarray:
         return np.mean([member.survival(X, times) for member in self.members], 0)
 
+    def incidence(self, X: Inputs, times: np.ndarray) -> np.ndarray:
+        return np.mean([member.incidence(X, times) for member in self.members], 0)
+
     def draws(self, X: Inputs, times: np.ndarray) -> Iterator[Draw]:
         return ((1.0, member.survival(X, times)) for member in self.members)
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         return _inverted(self, X, n, end, rng)
 
-    def for_contrast(self, column: Hashable, values: Iterable[object]) -> Predictor:
-        return _Committee([member.for_contrast(column, values) for member in self.members])
-
-
-def _at_any_time(predict: Callable[..., pd.DataFrame], X: Inputs, times: np.ndarray) -> np.ndarray:
-    return predict(X, times=times).to_numpy(float).T
-
-
-def _at_own_times(
-    predict: Callable[[Inputs], pd.DataFrame], X: Inputs, times: np.ndarray, float32: bool
-) -> np.ndarray:
-    if float32:  # pycox's own models take nothing else.
-        X = as_batch(as_tree(X), torch.float32).to_numpy().val_if_single()
-    return interpolate(predict(X), times[:, None]).T
-
-
-def _from_step_functions(
-    predict: Callable[[Inputs], np.ndarray], X: Inputs, times: np.ndarray
-) -> np.ndarray:
-    steps = predict(X)
-    own = steps[0].x
-    _, last = steps[0].domain
-    own = np.union1d(own, times[(times > own[-1]) & (times <= last)])  # Ours go on into a tail.
-    surv = pd.DataFrame(np.column_stack([step(own) for step in steps]), own)
-    return interpolate(surv, times[:, None]).T
+    def for_contrast(self, before: Table, after: Table) -> Predictor:
+        return _Committee([member.for_contrast(before, after) for member in self.members])
 
 
 def _inverted(

@@ -1,10 +1,20 @@
 """Whether predicted probabilities come true."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+from ..data.outcomes import Outcomes
+from ..hazard.recording import Recording
+from . import horizon_scores
+from .cohort import Cohort
+from .curve_frames import interpolate
+from .influence import RISK, Units, differentiating
+
+LEAST = 1e-12
 
 
 class DCalibration(NamedTuple):
@@ -13,35 +23,49 @@ class DCalibration(NamedTuple):
     shares: np.ndarray
 
 
-def d_calibration(own_survival: np.ndarray, events: np.ndarray, bins: int) -> DCalibration:
+def d_calibration(surv: pd.DataFrame, y: Outcomes, weights: np.ndarray, bins: int) -> DCalibration:
     """Test that survival at the event time is uniform (Haider et al., JMLR 2020).
 
-    A censored subject's value lies anywhere below its survival at censoring, so it is spread there.
+    That value is known only to lie in a range where the row is censored, or its time stands for a
+    span. The row is then spread evenly over the range.
     """
-    edges = np.linspace(0, 1, bins + 1)
-    own = own_survival.clip(1e-12, 1)
-    seen, _ = np.histogram(own[events == 1], edges)
-    counts = seen + np.diff([(edge / own[events == 0]).clip(max=1).sum() for edge in edges])
-    statistic, p_value = stats.chisquare(counts)
-    return DCalibration(float(statistic), float(p_value), counts / len(own))
+    y = Recording.learn(y, np.ones(len(y)), y.entry.min()).read(y)
+    at_entry, high, low = interpolate(surv, np.array([y.entry, y.lower, y.last_seen]))
+    at_entry = np.where(y.entry > 0, at_entry.clip(LEAST), 1)
+    high = (high / at_entry).clip(LEAST, 1)
+    low = np.minimum(y.happened * low / at_entry, high - LEAST)
+    below = [
+        weights @ ((edge - low) / (high - low)).clip(0, 1) for edge in np.linspace(0, 1, bins + 1)
+    ]
+    shares = np.diff(below) / weights.sum()
+    statistic, p_value = stats.chisquare(shares * weights.sum() ** 2 / (weights @ weights))
+    return DCalibration(float(statistic), float(p_value), shares)
 
 
-def calibration_table(
-    risk: np.ndarray, durations: np.ndarray, events: np.ndarray, horizon: float, groups: int
+def risk_groups(risk: np.ndarray, weights: np.ndarray, groups: int) -> list[np.ndarray]:
+    """The rows of each group, from the lowest risk up. Equal risks stay together."""
+    shares = np.arange(1, groups) / groups
+    group = np.searchsorted(np.quantile(risk, shares, weights=weights, method="inverted_cdf"), risk)
+    return [np.flatnonzero(group == number) for number in np.unique(group[weights > 0])]
+
+
+@differentiating()
+def by_group(
+    cohort: Cohort, risk: np.ndarray, horizon: float, groups: int, level: float = 0.95
 ) -> pd.DataFrame:
-    """Predicted against Kaplan-Meier risk by `horizon`, in groups of similar predictions."""
-    from sksurv.nonparametric import kaplan_meier_estimator
-
-    group = np.searchsorted(np.quantile(risk, np.arange(1, groups) / groups), risk)
-    rows = []
-    for members in (group == g for g in np.unique(group)):
-        times, surv, (low, high) = kaplan_meier_estimator(
-            events[members] == 1, durations[members], conf_type="log-log"
-        )
-        at = np.searchsorted(times, horizon, "right")
-        observed = [1 - np.r_[1, curve][at] for curve in (surv, high, low)]
-        followed = times[-1] >= horizon or surv[-1] == 0
-        rows.append(
-            [members.sum(), risk[members].mean(), *(observed if followed else [np.nan] * 3)]
-        )
-    return pd.DataFrame(rows, columns=["subjects", "predicted", "observed", "low", "high"])
+    """Predicted against observed risk by `horizon`, in groups of similar predictions."""
+    weights = cohort.weights.detach().numpy()
+    table = []
+    for rows in risk_groups(risk, weights, groups):
+        units = Units(weights[rows])
+        group = replace(cohort[rows], weights=units.weights)
+        predicted = np.average(risk[rows], weights=weights[rows])
+        observed = np.full(3, np.nan)
+        if group.risk_sets.first_unreached(group.weights) is None:
+            status = group.status(np.array([horizon]))
+            observed = units.estimate(horizon_scores.observed_risk(status)[0]).interval(level, RISK)
+            if np.isfinite(observed[0]):
+                shares = horizon_scores.population(group, status).detach().numpy()
+                predicted = np.average(risk[rows], weights=shares)
+        table.append([len(rows), predicted, *observed])
+    return pd.DataFrame(table, columns=["subjects", "predicted", "observed", "low", "high"])

@@ -5,18 +5,20 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from pycox.evaluation import ipcw
+import torch
 
 from .._utils import validation
 from .._utils.types import Inputs, Vector
 from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import row_count, take
+from .cohort import Cohort
 from .concordance import Concordance
-from .curve_frames import check_curves, shared_curve
-from .survival import EvalSurv, blocks, time_average
+from .curve_frames import check_curves, from_entry
+from .curve_scores import CurveScores, log_loss, time_average
+from .horizon_scores import squared_error
 
-BLOCKS_PER_CHUNK = 4  # A call to the model costs more than a block of scoring.
+CHUNK_VALUES = 2**23
 
 
 class GivesFrames(Protocol):
@@ -31,7 +33,7 @@ def score_in_chunks(
     Arguments:
         model: anything with `predict_surv_df`; it is asked twice for each chunk.
         input: the subjects' features.
-        y: their right-censored outcomes.
+        y: their outcomes, as EvalSurv takes them.
         time_grid: the times over which scores are integrated.
 
     Returns:
@@ -40,32 +42,31 @@ def score_in_chunks(
     validation.same_order(input, y)
     input = as_pandas(input)
     outcomes = Outcomes.read(y)
-    durations, events = outcomes.durations_and_events("score_in_chunks")
-    validation.same_length(input=row_count(input), y=durations)
+    outcomes.refuse_competing("Survival curves cannot tell causes apart. Use EvalCompeting.")
+    outcomes.require_status("score_in_chunks")
+    validation.same_length(input=row_count(input), y=outcomes)
     times = validation.numbers(time_grid, "time_grid")
-    index = model.predict_surv_df(take(input, slice(2))).index
-    values_each = max(len(index), len(times)) // BLOCKS_PER_CHUNK + 1
+    index = model.predict_surv_df(take(input, slice(2))).index.to_numpy(float)
+    cohort = Cohort(outcomes.tied_to(index), torch.ones(len(outcomes), dtype=torch.float64))
+    size = max(1, CHUNK_VALUES // len(index))
 
-    def curves() -> Iterator[tuple[slice, np.ndarray]]:
-        for block in blocks(len(events), values_each):
-            surv = model.predict_surv_df(take(input, block))
-            check_curves(surv, len(events[block]))
-            yield block, surv.to_numpy()
+    def chunks() -> Iterator[CurveScores]:
+        for first in range(0, len(outcomes), size):
+            frame = model.predict_surv_df(take(input, slice(first, first + size)))
+            check_curves(frame, min(size, len(outcomes) - first))
+            surv = frame.to_numpy()
+            surv = from_entry(surv, surv, index, cohort.y.entry.min())
+            yield CurveScores(cohort, index, surv, first=first)
 
-    # Its curves are never read: it holds the outcomes, the times and the censoring estimate.
-    whole = EvalSurv(shared_curve(pd.Series(1.0, index), len(events)), outcomes, censor_surv="km")
-    rows = whole._duration_idx()
-    own = np.empty(len(events))
-    metrics = ipcw.brier_score, ipcw.binomial_log_likelihood
-    sums = np.zeros((len(metrics), 2, len(times)))
-    for block, surv in curves():
-        own[block] = surv[rows[block], np.arange(surv.shape[1])]
-        sums += [whole._sums(metric, times, surv, block) for metric in metrics]
-    pairs = Concordance(whole.durations, events, rows, own)
-    for block, surv in curves():
-        pairs.add(surv, block)
-    brier, bll = (time_average(pd.Series(total / weight, times)) for total, weight in sums)
-    concordance = pairs.value("adj_antolini")
+    own = []
+    sums = np.zeros((2, 2, len(times)))
+    for chunk in chunks():
+        own.append(chunk.own)
+        sums += [chunk.loss_sums(loss, times).numpy() for loss in (squared_error, log_loss)]
+    pairs = Concordance(cohort, chunk.row_of, np.concatenate(own), "adj_antolini")
+    for chunk in chunks():
+        pairs.add(chunk.spared, chunk.first)
+    brier, nbll = (time_average(pd.Series(total / weight, times)) for total, weight in sums)
     return pd.Series(
-        {"concordance_td": concordance, "integrated_brier_score": brier, "integrated_nbll": -bll}
+        {"concordance_td": pairs.value(), "integrated_brier_score": brier, "integrated_nbll": nbll}
     )

@@ -1,58 +1,105 @@
 """Scores for cumulative incidences."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 
 from .._utils import validation
 from .._utils.types import Values, Vector
-from ..data.nonparametric import kaplan_meier
-from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.ties import tie_to
-from .survival import EvalSurv, time_average
+from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from .censoring import Censoring
+from .cohort import Cohort
+from .curve_frames import check_curves, from_entry
+from .curve_scores import CurveScores, time_average
+from .horizon_scores import squared_error
 
 
 class EvalCompeting:
-    """Cause-specific scores of cumulative incidences.
+    """Scores of cumulative incidences, cause by cause.
+
+    A competing event is no censoring: that subject is known never to have the cause.
 
     Arguments:
         cif: [causes, times, subjects], from `predict_cif` of ISF or of pycox's DeepHit.
         times: those of `cif`.
-        y: outcomes from `competing_risks`.
+        y: outcomes from `competing_risks`. Entry may be delayed, as for `EvalSurv`.
+        censoring: by default, Kaplan-Meier's estimate on these rows.
+        weights: how much each subject counts.
     """
 
-    def __init__(self, cif: Values, times: Vector, y: OutcomesLike) -> None:
+    def __init__(
+        self,
+        cif: Values,
+        times: Vector,
+        y: OutcomesLike,
+        *,
+        censoring: Censoring | None = None,
+        weights: Vector | None = None,
+    ) -> None:
+        validation.same_order(y, weights)
         outcomes = Outcomes.read(y)
-        any_cause = replace(outcomes, cause=None)
-        durations, self.events = any_cause.durations_and_events("EvalCompeting")
-        self.causes = outcomes.events
-        self.cif = np.asarray(cif)
+        outcomes.require_status("EvalCompeting")
+        self.cif = validation.as_array(cif)
         self.times = validation.numbers(times, "times")
-        self.durations = tie_to(durations, np.sort(self.times))
-        needed = int(self.causes.max()), len(self.times), len(outcomes)
-        if self.cif.shape[1:] != needed[1:] or len(self.cif) < self.causes.max():
+        needed = int(outcomes.events.max()), len(self.times), len(outcomes)
+        if self.cif.shape[1:] != needed[1:] or len(self.cif) < needed[0]:
             raise ValueError(
                 f"`cif` must have shape {needed} (causes, times, subjects), not {self.cif.shape}."
             )
+        for curves in self.cif:
+            check_curves(pd.DataFrame(curves, self.times, copy=False), len(outcomes))
+        counts = torch.from_numpy(read_weights(weights, len(outcomes)))
+        self._cohort = Cohort(outcomes.tied_to(self.times), counts, given_censoring=censoring)
 
-    def concordance_td(self, cause: int, method: str = "adj_antolini") -> float:
-        """How often an event of one cause has a higher incidence than a subject who outlasts it.
+    def concordance_td(self, cause: int, method: str = "wolbers") -> float:
+        """How often an event of one cause has, at its time, a higher incidence than another.
 
         Arguments:
             cause: 1, 2, ...
-            method: as for `EvalSurv.concordance_td`.
+            method: "wolbers" compares with all who outlast the event or had another cause first,
+                and counts equal predictions as half. "deephit" takes other causes for censoring, as
+                that paper and pycox do; it rewards incidences that ignore them.
 
         Returns:
             The share of such pairs.
         """
-        return self._alone(cause).concordance_td(method)
+        validation.choice(method, "method", ("wolbers", "deephit"))
+        scores = self._scores(cause)
+        if method == "wolbers":
+            return scores.concordance_td("half_ties")
+        y = self._cohort.y
+        alone = Outcomes(y.entry, y.lower, np.where(y.events == cause, y.upper, np.inf))
+        cohort = Cohort(alone, self._cohort.weights)
+        return replace(scores, cohort=cohort).concordance_td("adj_antolini")
+
+    def concordance_uno(self, cause: int, horizon: float) -> float:
+        """Wolbers' concordance, weighted so that it does not depend on the censoring.
+
+        Arguments:
+            cause: 1, 2, ...
+            horizon: subjects are ranked by their incidence then, and only earlier events count.
+
+        Returns:
+            The weighted share of pairs in the right order.
+        """
+        return self._scores(cause).concordance_uno(horizon)
+
+    def auc(self, cause: int, time_grid: Vector) -> pd.Series:
+        """The chance that one who has had the cause has a higher incidence than one who has not.
+
+        Arguments:
+            cause: 1, 2, ...
+            time_grid: when to score.
+
+        Returns:
+            The score at each distinct time; NaN where either kind of subject is lacking.
+        """
+        return self._scores(cause).auc(time_grid)
 
     def brier_score(self, cause: int, time_grid: Vector) -> pd.Series:
-        """Squared error of the incidence, weighted by the Kaplan-Meier chance of being followed.
-
-        A competing event is no censoring: that subject is known never to have the cause.
+        """The squared error of the incidence, weighted for censoring.
 
         Arguments:
             cause: 1, 2, ...
@@ -61,18 +108,7 @@ class EvalCompeting:
         Returns:
             The score at each time.
         """
-        alone = self._alone(cause)
-        times = validation.numbers(time_grid, "time_grid")
-        followed = partial(kaplan_meier, self.durations, 1 - self.events)
-        until_own_end = followed(np.nextafter(self.durations, -1))
-        scores = []
-        recorded = alone._as_recorded(times)
-        for time, chance in zip(recorded, followed(recorded), strict=True):
-            ended = self.durations <= time
-            weights = np.where(ended, self.events / until_own_end, 1 / (chance or 1))
-            errors = 1 - alone._survival_at(time) - ended * alone.events
-            scores.append(np.average(errors**2, weights=weights))
-        return pd.Series(scores, times, name="brier_score")
+        return self._scores(cause).mean_loss(squared_error, time_grid).rename("brier_score")
 
     def integrated_brier_score(self, cause: int, time_grid: Vector) -> float:
         """`brier_score`, averaged over time.
@@ -86,7 +122,22 @@ class EvalCompeting:
         """
         return time_average(self.brier_score(cause, time_grid))
 
-    def _alone(self, cause: int) -> EvalSurv:
+    def calibration_table(self, cause: int, horizon: float, groups: int = 10) -> pd.DataFrame:
+        """Predicted against Aalen-Johansen incidence.
+
+        Arguments:
+            cause: 1, 2, ...
+            horizon: the time by which the event counts.
+            groups: of subjects with similar predictions.
+
+        Returns:
+            A table as from `EvalSurv.calibration_table`.
+        """
+        return self._scores(cause).calibration_table(horizon, groups)
+
+    def _scores(self, cause: int) -> CurveScores:
         validation.choice(cause, "cause", tuple(range(1, len(self.cif) + 1)))
-        spared = pd.DataFrame(1 - self.cif[cause - 1].astype(float), self.times, copy=False)
-        return EvalSurv(spared, self.durations, self.causes == cause)
+        spared = 1 - self.cif[cause - 1].astype(float)
+        if entry := self._cohort.y.entry.min():
+            spared = from_entry(spared, 1 - self.cif.sum(0), self.times, entry)
+        return CurveScores(replace(self._cohort, cause=cause), self.times, spared)

@@ -1,130 +1,120 @@
-"""Antolini's concordance, by searching sorted values rather than visiting every pair."""
+"""Antolini's concordance, which reads both curves of a pair at the case's time."""
+
+from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from .._utils.jit import jit
 from .._utils.validation import choice
+from .cohort import Cohort
+from .horizon_scores import NO_PAIRS, no_pairs
+from .pairs import Ends, Pairing, just_after, pairings, sums_before
 
 METHODS = ("adj_antolini", "antolini", "half_ties")
 BLOCK = 256  # Subjects whose curves stay in cache in either memory order.
 
 
-def harrells_concordance(
-    risk: np.ndarray, durations: np.ndarray, events: np.ndarray, weights: np.ndarray | None = None
-) -> float:
-    """One score a subject is a survival table of one row."""
-    return Concordance(durations, events, np.zeros_like(events), -risk, weights).value("half_ties")
-
-
 class Concordance:
-    """Counts the pairs of an event and a subject who outlasts it, one block of curves at a time.
+    """Counts the pairs, one block of curves at a time.
 
-    `rows` is the row of the survival table that each subject's time reads, and `own` the
-    subject's survival there. Pairs that share a row need nothing else; `add` counts the rest.
-    A pair weighs the product of its two `weights`.
+    `row_of` gives the row of the survival table that a time reads, and `own` is each subject's
+    survival at its exit.
     """
 
     def __init__(
         self,
-        durations: np.ndarray,
-        events: np.ndarray,
-        rows: np.ndarray,
+        cohort: Cohort,
+        row_of: Callable[[np.ndarray], np.ndarray],
         own: np.ndarray,
-        weights: np.ndarray | None = None,
+        method: str,
     ) -> None:
-        self.rows = rows
-        self.weights = np.ones(len(rows)) if weights is None else weights
-        own = own.astype(np.float64)
-        order = np.lexsort((own, rows))
-        died = order[events[order] == 1]
-        self.sorted_own = own[died]
-        self.weight_before = np.r_[0, self.weights[died].cumsum()]
-        self.starts = np.searchsorted(rows[died], np.arange(rows.max() + 2))
-
-        # Later rows rank lower, so that they never count as higher survival.
-        order = np.lexsort((own, -rows))
-        rank = np.empty(len(own), np.int64)
-        differs = (np.diff(own[order]) != 0) | (np.diff(rows[order]) != 0)
-        rank[order] = np.r_[0, differs].cumsum()
-        order = np.lexsort((events, -durations))
-        # Each holds [ranked rightly, predicted equal, pairs].
-        self.later, self.censored_alike, self.died_alike = _within_rows(
-            durations[order].astype(np.float64), events[order], rank[order], self.weights[order]
-        )
-
-    def add(self, surv: np.ndarray, subjects: slice) -> None:
-        """Count with these subjects' curves, given as [times, subjects]."""
-        self.later[:2] += _across_rows(
-            surv,
-            self.rows[subjects],
-            self.weights[subjects],
-            self.sorted_own,
-            self.weight_before,
-            self.starts,
-        )
-
-    def value(self, method: str) -> float:
         choice(method, "method", METHODS)
-        adjusted = method == "adj_antolini"  # pycox visits tied times in both orders.
-        right, equal, pairs = self.later + (1 + adjusted) * self.censored_alike
-        credit = right + (method != "antolini") * equal / 2
-        if adjusted:
-            _, tied_equal, tied_pairs = self.died_alike
-            credit += (tied_equal + tied_pairs) / 2
+        self.cohort = cohort
+        self.own = own.astype(np.float64)
+        self.method = method
+        compared = list(pairings(cohort))
+        if method == "adj_antolini":  # pycox visits tied times in both orders.
+            compared.append(compared[0]._replace(ends=_censored_alike(cohort)))
+        self.tallies = [_Tally(pairing, row_of, self.own) for pairing in compared]
+
+    def add(self, surv: np.ndarray, first: int = 0) -> None:
+        """Count with the curves [times, subjects] of the subjects from `first` on."""
+        for tally in self.tallies:
+            tally.add(surv, first)
+
+    def value(self) -> float:
+        right, equal, pairs = np.sum([tally.sums() for tally in self.tallies], 0)
+        credit = right + (self.method != "antolini") * equal / 2
+        if self.method == "adj_antolini":
+            tied_pairs = self._pairs_of_cases(self.cohort.y.lower)
+            credit += (self._pairs_of_cases(self.cohort.y.lower, self.own) + tied_pairs) / 2
             pairs += tied_pairs
-        if not pairs:
-            raise ValueError("No pair is comparable: concordance needs an event and a later time.")
+        if pairs <= NO_PAIRS * self.cohort.weights.sum() ** 2:
+            raise no_pairs()
         return float(credit / pairs)
 
-
-@jit()
-def _count_below(tree: np.ndarray, rank: int) -> float:
-    total = 0.0
-    while rank > 0:
-        total += tree[rank]
-        rank -= rank & -rank
-    return total
+    def _pairs_of_cases(self, *shared: np.ndarray) -> float:
+        """The weight of the ordered pairs of cases that agree in these values."""
+        cases = self.cohort.is_case
+        weights = pd.Series(self.cohort.weights.numpy()[cases])
+        by_value = weights.groupby([values[cases] for values in shared], sort=False).sum()
+        return float(by_value @ by_value - weights @ weights)
 
 
-@jit()
-def _within_rows(
-    durations: np.ndarray, events: np.ndarray, rank: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Sweep from the last time to the first, keeping the ranks passed in a Fenwick tree."""
-    n = len(rank)
-    tree = np.zeros(n + 1)
-    counts = np.zeros((3, 3))
-    total = 0.0
-    start = 0
-    while start < n:
-        middle = stop = start
-        while stop < n and durations[stop] == durations[start]:
-            middle += events[stop] == 0
-            stop += 1
-        # Ask before the censored are passed, after them, and after the events too.
-        for stage, (first, passed) in enumerate(((start, start), (start, middle), (middle, stop))):
-            for i in range(first, passed):
-                total += weights[i]
-                node = rank[i] + 1
-                while node <= n:
-                    tree[node] += weights[i]
-                    node += node & -node
-            for i in range(middle, stop):
-                up_to = _count_below(tree, rank[i] + 1)
-                itself = weights[i] * (stage == 2)
-                counts[stage, 0] += weights[i] * (total - up_to)
-                counts[stage, 1] += weights[i] * (up_to - _count_below(tree, rank[i]) - itself)
-                counts[stage, 2] += weights[i] * (total - itself)
-        start = stop
-    for column in range(3):
-        counts[2, column] -= counts[1, column]
-        counts[1, column] -= counts[0, column]
-    return counts
+def _censored_alike(cohort: Cohort) -> Ends:
+    y = cohort.y
+    tied = np.flatnonzero(~y.happened & ((y.lower > y.entry) | (y.entry == 0)))
+    tied = tied[np.isin(y.lower[tied], y.lower[cohort.is_case])]
+    return Ends.of_windows(tied, y.lower[tied], just_after(y.lower[tied]), cohort.weights[tied])
+
+
+class _Tally:
+    """One pairing's sums. An end follows every case of an earlier row, and some of its own row."""
+
+    def __init__(
+        self, pairing: Pairing, row_of: Callable[[np.ndarray], np.ndarray], own: np.ndarray
+    ) -> None:
+        rows = row_of(pairing.times)
+        order = np.lexsort((own[pairing.cases], rows))
+        self.case_rows = rows[order]
+        self.case_times = pairing.times[order]
+        self.case_values = own[pairing.cases][order]
+        self.case_weights = pairing.weights.numpy()[order]
+        self.weight_before = np.r_[0, self.case_weights.cumsum()]
+
+        order = np.argsort(pairing.ends.subjects, kind="stable")
+        self.subjects = pairing.ends.subjects[order]
+        self.end_times = pairing.ends.times[order]
+        self.end_rows = row_of(self.end_times)
+        self.end_values = np.empty(len(order))
+        self.end_weights = pairing.ends.weights.numpy()[order]
+        self.across_rows = np.zeros(3)
+
+    def add(self, surv: np.ndarray, first: int) -> None:
+        ends = slice(*np.searchsorted(self.subjects, [first, first + surv.shape[1]]))
+        columns = self.subjects[ends] - first
+        rows = self.end_rows[ends]
+        self.end_values[ends] = surv[rows, columns]
+        starts = np.searchsorted(self.case_rows, np.arange(len(surv) + 1))
+        cases = self.case_values, self.weight_before, starts
+        self.across_rows[:2] += _across_rows(surv, columns, rows, self.end_weights[ends], *cases)
+
+    def sums(self) -> np.ndarray:
+        """The pairs that are ranked rightly, those predicted equal, and all."""
+        # Earlier rows rank higher, so that their cases are not counted again.
+        rows = np.r_[self.case_rows, self.end_rows]
+        _, values = np.unique(np.r_[self.case_values, self.end_values], return_inverse=True)
+        _, ranks = np.unique(values - rows * len(values), return_inverse=True)
+        of_cases, of_ends = np.split(ranks, [len(self.case_rows)])
+        by_end = sums_before(self.case_times, of_cases, self.case_weights, self.end_times, of_ends)
+        return self.across_rows + by_end @ self.end_weights
 
 
 @jit()
 def _across_rows(
     surv: np.ndarray,
+    columns: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
     sorted_own: np.ndarray,
@@ -138,7 +128,7 @@ def _across_rows(
             before = weight_before[starts[row] :]
             for j in range(block, min(block + BLOCK, len(rows)) if len(own) else block):
                 if rows[j] > row:
-                    value = surv[row, j]
+                    value = surv[row, columns[j]]
                     below = 0
                     size = len(own)
                     while size > 1:  # A search without branches, which mispredict here.

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.validation import refuse
+from .bands import FLOAT32_TINY
 
 SLACK = 1e-4  # How far rounding may take a probability outside [0, 1].
 
@@ -30,7 +31,7 @@ def check_curves(surv: object, subjects: int) -> None:
         )
     if not surv.index.is_monotonic_increasing:
         raise ValueError("The curves' times must rise. Call `sort_index()` on the frame.")
-    values = (surv.iloc[:, :1] if is_shared(surv) else surv).to_numpy()
+    values = surv.to_numpy()
     if not (values.min() >= -SLACK and values.max() <= 1 + SLACK):
         refuse(
             ~((values >= -SLACK) & (values <= 1 + SLACK)).all(0),
@@ -40,15 +41,12 @@ def check_curves(surv: object, subjects: int) -> None:
         )
 
 
-def shared_curve(curve: pd.Series, subjects: int) -> pd.DataFrame:
-    """One curve for all subjects, held once."""
-    values = np.broadcast_to(curve.to_numpy()[:, None], (len(curve), subjects))
-    return pd.DataFrame(values, curve.index, copy=False)
-
-
-def is_shared(surv: pd.DataFrame) -> bool:
-    _, between_subjects = surv.to_numpy().strides
-    return between_subjects == 0
+def from_entry(spared: np.ndarray, surv: np.ndarray, times: np.ndarray, entry: float) -> np.ndarray:
+    """Curves [times, subjects] of being `spared` a cause, given survival of all to `entry`."""
+    if entry == 0 or entry < times[0]:
+        return spared
+    row = np.searchsorted(times, entry, "right") - 1
+    return (1 - (spared[row] - spared) / surv[row].clip(FLOAT32_TINY)).clip(0, 1)
 
 
 def interpolate(surv: pd.DataFrame, times: np.ndarray) -> np.ndarray:

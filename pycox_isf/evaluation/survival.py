@@ -1,103 +1,122 @@
 """Scores for any model's survival curves."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import NamedTuple, TypeAlias
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pycox.evaluation
-from pycox.evaluation import ipcw
-from pycox.utils import kaplan_meier
-from scipy.integrate import simpson
+import torch
 
 from .._utils import validation
-from .._utils.jit import torchs_threads
 from .._utils.types import Seed, Vector
-from ..data.outcomes import Outcomes, OutcomesLike
+from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.ties import tie_to
 from . import calibration
-from .concordance import Concordance
-from .curve_frames import check_curves, interpolate, is_shared, shared_curve, subject_labels
+from .censoring import Censoring
+from .cohort import Cohort
+from .curve_frames import check_curves, from_entry, subject_labels
+from .curve_scores import CurveScores, log_loss, time_average
+from .horizon_scores import squared_error
+from .influence import Interval
 
-BLOCK_VALUES = 2**21
-
-WeightedMetric: TypeAlias = Callable[..., tuple[np.ndarray, np.ndarray]]
-"""One of pycox's `ipcw` functions."""
-
-
-class Interval(NamedTuple):
-    estimate: float
-    low: float
-    high: float
+CensoringLike: TypeAlias = str | Censoring | pd.DataFrame | pycox.evaluation.EvalSurv | None
 
 
 class EvalSurv(pycox.evaluation.EvalSurv):
-    """pycox's EvalSurv with the same numbers, made quick, lean and strict, and with more scores.
+    """pycox's EvalSurv made quick, strict and right under ties, with more scores.
 
     Arguments:
         surv: a row per time and a column per subject, as from `predict_surv_df`.
-        durations: the times, or right-censored outcomes with `events` left out.
+        durations: the times, or whole outcomes with `events` left out. Entry may be delayed; scores
+            then concern those who are event-free at the first entry.
         events: 0/1 flags.
-        censor_surv: "km", or curves of the chance of being followed; weighted scores need it.
+        censor_surv: by default, or as "km", Kaplan-Meier's estimate on these rows. Otherwise a
+            `Censoring`, or curves of the chance of being followed.
         censor_durations: everyone's censoring time, for pycox's administrative scores.
         steps: read a curve at the row before a time ("post"), or the one after it ("pre").
+        weights: how much each subject counts.
 
     >>> surv = pd.DataFrame([[1, 1, 1], [0.2, 0.5, 0.4], [0.1, 0.4, 0.3]], index=[0, 1, 2])
     >>> round(EvalSurv(surv, [1, 2, 3], [1, 1, 0]).concordance_td(), 3)
     0.667
     """
 
-    censor_surv: "EvalSurv | None"
-
     def __init__(
         self,
         surv: pd.DataFrame,
         durations: OutcomesLike | Vector,
         events: Vector | None = None,
-        censor_surv: "str | pd.DataFrame | EvalSurv | None" = None,
+        censor_surv: CensoringLike = None,
         censor_durations: Vector | None = None,
         steps: str = "post",
+        *,
+        weights: Vector | None = None,
     ) -> None:
         labels = subject_labels(surv), subject_labels(censor_surv)
-        validation.same_order(labels, durations, events, censor_durations)
-        durations, events = Outcomes.read(durations, events).durations_and_events("EvalSurv")
-        check_curves(surv, len(durations))
-        durations = tie_to(durations, surv.index.to_numpy(float))
+        validation.same_order(labels, durations, events, censor_durations, weights)
+        y = Outcomes.read(durations, events)
+        y.refuse_competing("Survival curves cannot tell causes apart. Use EvalCompeting.")
+        y.require_status("EvalSurv")
+        check_curves(surv, len(y))
+        y = y.tied_to(surv.index.to_numpy(float))
+        self._cohort = Cohort(y, torch.from_numpy(read_weights(weights, len(y))))
         if censor_durations is not None:
+            if y.entry.any() or weights is not None:
+                raise ValueError(
+                    "pycox's administrative scores take no entry or weights. Use `brier_score`."
+                )
             limits = validation.numbers(censor_durations, "censor_durations")
-            censor_durations = tie_to(limits, np.unique(durations))
-        super().__init__(surv, durations, events, censor_surv, censor_durations, steps)
+            censor_durations = tie_to(limits, np.unique(y.lower))
+        super().__init__(surv, y.lower, y.events, censor_surv, censor_durations, steps)
 
     @property
-    def _constructor(self) -> type["EvalSurv"]:
-        return EvalSurv
+    def censor_surv(self) -> Censoring:
+        return self._cohort.censoring
+
+    @censor_surv.setter
+    def censor_surv(self, estimate: CensoringLike) -> None:
+        if isinstance(estimate, str):
+            validation.choice(estimate, "censor_surv", ("km",))
+        self.add_censor_est(None if isinstance(estimate, str) else estimate)
 
     def __getitem__(self, index: int | slice | np.ndarray | list[int]) -> "EvalSurv":
         """Some subjects, still weighted by the censoring estimate of all."""
-        rows = np.atleast_1d(np.arange(len(self.events))[index])
-        if is_shared(self.surv):
-            surv = shared_curve(self.surv.iloc[:, 0], len(rows))
-        else:
-            surv = self.surv.iloc[:, rows]
-        part = EvalSurv(surv, self.durations[rows], self.events[rows], steps=self.steps)
-        if self.censor_surv is not None:
-            part.censor_surv = self.censor_surv[rows]
-        if self.censor_durations is not None:
-            part._censor_durations = self.censor_durations[rows]
-        return part
+        rows = np.atleast_1d(np.arange(len(self.events))[index]).copy()
+        return self._resampled(rows).add_censor_est(self.censor_surv[rows])
 
-    def add_km_censor(self, steps: str = "post") -> "EvalSurv":
-        """Estimate censoring by Kaplan-Meier; all subjects share one copy of the curve.
+    def add_censor_est(self, censor_surv: CensoringLike, steps: str = "post") -> "EvalSurv":
+        """Weight the scores by another estimate of censoring.
 
         Arguments:
-            steps: how that curve is read, "post" or "pre".
+            censor_surv: a `Censoring`, or curves of the chance of being followed.
+            steps: how those curves are read, "post" or "pre".
 
         Returns:
             This object.
         """
-        curve = kaplan_meier(self.durations, 1 - self.events)
-        return self.add_censor_est(shared_curve(curve, len(self.events)), steps)
+        if isinstance(censor_surv, pycox.evaluation.EvalSurv):
+            return self.add_censor_est(censor_surv.surv, censor_surv.steps)
+        if not (censor_surv is None or isinstance(censor_surv, Censoring)):
+            validation.choice(steps, "steps", ("post", "pre"))
+            check_curves(censor_surv, len(self._cohort.y))
+            censor_surv = Censoring._from_curves(censor_surv, steps)
+        self._cohort = replace(self._cohort, given_censoring=censor_surv)
+        return self
+
+    def add_km_censor(self, steps: str = "post") -> "EvalSurv":
+        """Go back to Kaplan-Meier's estimate of censoring on these rows.
+
+        Arguments:
+            steps: pycox's. It changes nothing, as that curve is always read just before a time.
+
+        Returns:
+            This object.
+        """
+        return self.add_censor_est(None)
 
     def concordance_td(self, method: str = "adj_antolini") -> float:
         """How often an event has a lower survival, at its time, than a subject who outlasts it.
@@ -109,12 +128,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         Returns:
             The share of such pairs.
         """
-        surv = self.surv.to_numpy()
-        rows = self._duration_idx()
-        own = surv[rows, np.arange(len(rows))]
-        pairs = Concordance(self.durations, self.events, rows, own)
-        pairs.add(surv, slice(None))
-        return pairs.value(method)
+        return self._scores.concordance_td(method)
 
     def brier_score(self, time_grid: Vector, max_weight: float = np.inf) -> pd.Series:
         """The squared error of the curves, weighted for censoring.
@@ -124,9 +138,9 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             max_weight: a cap on the weights.
 
         Returns:
-            The score at each time.
+            The score at each time; NaN past follow-up.
         """
-        return self._weighted(ipcw.brier_score, time_grid, max_weight).rename("brier_score")
+        return self._scores.mean_loss(squared_error, time_grid, max_weight).rename("brier_score")
 
     def nbll(self, time_grid: Vector, max_weight: float = np.inf) -> pd.Series:
         """The negative binomial log-likelihood, weighted for censoring.
@@ -136,9 +150,9 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             max_weight: a cap on the weights.
 
         Returns:
-            The score at each time.
+            The score at each time; NaN past follow-up.
         """
-        return -self._weighted(ipcw.binomial_log_likelihood, time_grid, max_weight).rename("nbll")
+        return self._scores.mean_loss(log_loss, time_grid, max_weight).rename("nbll")
 
     def integrated_brier_score(self, time_grid: Vector, max_weight: float = np.inf) -> float:
         """`brier_score`, averaged over time.
@@ -164,26 +178,41 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         """
         return time_average(self.nbll(time_grid, max_weight))
 
+    def integrated_brier_score_admin(self, time_grid: Vector) -> float:
+        """pycox's `brier_score_admin`, averaged over time.
+
+        Arguments:
+            time_grid: two or more times.
+
+        Returns:
+            The average.
+        """
+        return time_average(self.brier_score_admin(validation.numbers(time_grid, "time_grid")))
+
+    def integrated_nbll_admin(self, time_grid: Vector) -> float:
+        """pycox's `nbll_admin`, averaged over time.
+
+        Arguments:
+            time_grid: two or more times.
+
+        Returns:
+            The average.
+        """
+        return time_average(self.nbll_admin(validation.numbers(time_grid, "time_grid")))
+
     def auc(self, time_grid: Vector) -> pd.Series:
-        """The cumulative/dynamic AUC, by scikit-survival.
+        """The chance that an event by a time has a higher risk then than a survivor.
 
         Arguments:
             time_grid: when to score.
 
         Returns:
-            The score at each distinct time.
+            The score at each distinct time; NaN where either kind of subject is lacking.
         """
-        from sksurv.metrics import cumulative_dynamic_auc
-
-        asked = np.unique(validation.numbers(time_grid, "time_grid"))
-        times = self._as_recorded(asked)
-        y = self._followed_to(times[-1])
-        risk = -self.surv_at_times(times).to_numpy().T
-        by_time, _ = cumulative_dynamic_auc(y, y, risk, times)
-        return pd.Series(by_time, asked, name="auc")
+        return self._scores.auc(time_grid)
 
     def concordance_uno(self, horizon: float) -> float:
-        """Uno's concordance, by scikit-survival.
+        """Uno's concordance, which does not depend on the censoring.
 
         Arguments:
             horizon: subjects are ranked by their risk up to it, and only earlier events count.
@@ -191,12 +220,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         Returns:
             The weighted share of pairs in the right order.
         """
-        from sksurv.metrics import concordance_index_ipcw
-
-        horizon = self._as_recorded(horizon).item()
-        y = self._followed_to(horizon)
-        concordance, *_ = concordance_index_ipcw(y, y, -self._survival_at(horizon), horizon)
-        return float(concordance)
+        return self._scores.concordance_uno(horizon)
 
     def d_calibration(self, bins: int = 10) -> calibration.DCalibration:
         """A chi-squared test of whole curves; a small p-value rejects calibration.
@@ -207,8 +231,10 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         Returns:
             The `statistic`, its `p_value`, and the bins' `shares`.
         """
-        (own,) = interpolate(self.surv, self.durations[None])
-        return calibration.d_calibration(own, self.events, validation.count(bins, "bins", least=2))
+        bins = validation.count(bins, "bins", least=2)
+        return calibration.d_calibration(
+            self.surv, self._cohort.y, self._cohort.weights.numpy(), bins
+        )
 
     def calibration_table(self, horizon: float, groups: int = 10) -> pd.DataFrame:
         """Predicted against Kaplan-Meier risk.
@@ -221,10 +247,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             A row per group: `subjects`, `predicted`, `observed`, and its 95% limits `low` and
             `high`. The last three are NaN past follow-up.
         """
-        horizon = self._as_recorded(horizon).item()
-        risk = 1 - self._survival_at(horizon)
-        groups = validation.count(groups, "groups")
-        return calibration.calibration_table(risk, self.durations, self.events, horizon, groups)
+        return self._scores.calibration_table(horizon, groups)
 
     def bootstrap(
         self,
@@ -236,6 +259,8 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         seed: Seed = None,
     ) -> Interval:
         """A percentile interval for any score. Each resample estimates censoring again.
+
+        Resamples without a score, as where they hold no event, are skipped; a warning counts them.
 
         Arguments:
             score: a function of an EvalSurv.
@@ -257,79 +282,33 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             mine = score(self._resampled(rows))
             return mine if other is None else mine - score(other._resampled(rows))
 
-        draws = [value(rng.integers(size, size=size)) for _ in range(validation.count(n, "n"))]
-        low, high = np.quantile(draws, limits)
-        return Interval(float(value(np.arange(size))), float(low), float(high))
+        estimate = float(value(np.arange(size)))
+        draws = np.full(validation.count(n, "n"), np.nan)
+        for turn in range(n):
+            with suppress(ValueError):
+                draws[turn] = value(rng.integers(size, size=size))
+        scored = draws[np.isfinite(draws)]
+        if len(scored) < n:
+            validation.warn(f"{n - len(scored)} of {n} resamples had no score, and were skipped.")
+        low, high = np.quantile(scored, limits) if len(scored) else (np.nan, np.nan)
+        return Interval(estimate, float(low), float(high))
 
-    def _as_recorded(self, times: Vector) -> np.ndarray:
-        """Times that miss a duration only by round-off, as that duration."""
-        return tie_to(validation.numbers(times, "times"), self._distinct_durations)
-
-    @cached_property
-    def _distinct_durations(self) -> np.ndarray:
-        return np.unique(self.durations)
+    @property
+    def _scores(self) -> CurveScores:
+        times = self.surv.index.to_numpy(float)
+        surv = self.surv.to_numpy()
+        surv = from_entry(surv, surv, times, self._cohort.y.entry.min())
+        return CurveScores(self._cohort, times, surv, self.steps)
 
     def _has_subjects_of(self, other: "EvalSurv") -> bool:
         return np.array_equal([self.durations, self.events], [other.durations, other.events])
 
-    def _survival_at(self, time: float) -> np.ndarray:
-        return self.surv_at_times([time]).to_numpy(float).ravel()
-
     def _resampled(self, rows: np.ndarray) -> "EvalSurv":
-        censoring = self.censor_surv
-        if censoring is not None and is_shared(censoring.surv):
-            return self[rows].add_km_censor(censoring.steps)
-        return self[rows]
-
-    def _followed_to(self, horizon: float) -> np.ndarray:
-        # Later events are irrelevant, but scikit-survival would need weights for them.
-        return Outcomes.read(self.durations, self.events * (self.durations <= horizon)).to_sksurv()
-
-    def _weighted(self, metric: WeightedMetric, time_grid: Vector, max_weight: float) -> pd.Series:
-        times = validation.numbers(time_grid, "time_grid")
-        surv = self.surv.to_numpy()
-        sums = np.zeros((2, len(times)))
-        for block in blocks(len(self.events), len(times)):
-            sums += self._sums(metric, times, surv[:, block], block, max_weight)
-        scores, weights = sums
-        return pd.Series(scores / weights, times)
-
-    def _sums(
-        self,
-        metric: WeightedMetric,
-        times: np.ndarray,
-        surv: np.ndarray,
-        block: slice,
-        max_weight: float = np.inf,
-    ) -> np.ndarray:
-        """pycox's weighted scores and weights, each summed over a block of subjects."""
-        censoring = self.censor_surv
-        if censoring is None:
-            raise ValueError("This score needs a censoring estimate. Pass censor_surv='km'.")
-        with torchs_threads():
-            terms = metric(
-                time_grid=self._as_recorded(times),
-                durations=self.durations[block],
-                events=self.events[block],
-                surv=surv,
-                censor_surv=censoring.surv.to_numpy()[:, block],
-                index_surv=self.index_surv,
-                index_censor=censoring.index_surv,
-                max_weight=max_weight,
-                reduce=False,
-                steps_surv=self.steps,
-                steps_censor=censoring.steps,
-            )
-        return np.array([term.sum(1) for term in terms])
-
-
-def blocks(subjects: int, values_each: int) -> Iterator[slice]:
-    size = max(1, BLOCK_VALUES // values_each)
-    return (slice(start, start + size) for start in range(0, subjects, size))
-
-
-def time_average(scores: pd.Series) -> float:
-    scores = scores[~scores.index.duplicated()].sort_index()
-    if len(scores) < 2:
-        raise ValueError("An integrated score needs two or more different times.")
-    return float(simpson(scores, x=scores.index) / np.ptp(scores.index.to_numpy()))
+        part = copy.copy(self)
+        part._cohort = self._cohort[rows]
+        part.surv = self.surv.iloc[:, rows]
+        part.durations = self.durations[rows]
+        part.events = self.events[rows]
+        if self.censor_durations is not None:
+            part._censor_durations = self.censor_durations[rows]
+        return part

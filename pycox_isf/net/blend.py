@@ -97,12 +97,14 @@ class Blend(nn.Module):
         mean = torch.tensordot(self.weights, members, 1)
         return mean if self.shift is None else mean + design.log_ratios(self.shift)
 
-    def unshrunk(self, column: int) -> "Blend | None":
-        """A copy with a vague prior on this column's own terms; None if it has none."""
-        if self.shrinkage is None or not (self.shrinkage.owners == column).any():
-            return None
+    def can_unshrink(self, column: int) -> bool:
+        return self.shrinkage is not None and column in self.shrinkage.owners
+
+    def unshrunk(self, columns: list[int]) -> "Blend":
+        """A copy with a vague prior on these columns' own terms."""
         twin = copy.deepcopy(self)
-        twin.shift, twin.deviations = self.shrinkage.lifted(column, self.mode, self.deviations)
+        if self.shrinkage is not None:
+            twin.shift, twin.deviations = self.shrinkage.lifted(columns, self.mode, self.deviations)
         return twin
 
     def _logits(self, log_ratios: Tensor) -> Tensor:

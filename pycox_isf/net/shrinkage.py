@@ -34,9 +34,9 @@ class Shrinkage(nn.Module):
         self.register_buffer("excess", excess.float())
         self.register_buffer("unmet", unmet.float())
 
-    def lifted(self, column: int, mode: Tensor, deviations: Tensor) -> tuple[Tensor, Tensor]:
+    def lifted(self, columns: list[int], mode: Tensor, deviations: Tensor) -> tuple[Tensor, Tensor]:
         """How the `mode` [causes, coefficients] moves, and the draws' new `deviations` from it."""
-        own = self.owners == column
+        own = torch.isin(self.owners, self.owners.new_tensor(columns))
         places = self.chosen[own]
         covariances, excess, unmet, at_mode, drawn = (
             part.cpu().double()
@@ -50,7 +50,7 @@ class Shrinkage(nn.Module):
         )
         before = covariances[..., places.cpu()]
         after = (before.inverse() - excess.diag_embed()).inverse()
-        # How every coefficient follows the column's own.
+        # How every coefficient follows the columns' own.
         following = torch.linalg.solve(before, covariances)
         pull = excess * at_mode + torch.linalg.solve(before, unmet[..., None])[..., 0]
         shift = pull[:, None] @ after @ following

@@ -1,147 +1,162 @@
 """Fit and score every model on the same folds."""
 
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import BaseCrossValidator, check_cv
-from sklearn.pipeline import Pipeline
+from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from .._utils import validation
 from .._utils.seeding import seeded
-from .._utils.types import Table
+from .._utils.types import Path, Table, Vector
 from ..data.columns import standardise
-from ..data.folds import split_folds
-from ..data.frames import as_table
-from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import take
-from ..estimator.isf_estimator import ISFEstimator
-from ..evaluation.adapters import Model
-from . import peers
+from ..data.outcomes import OutcomesLike
+from . import caching, entrants
+from .datasets import Dataset, Fold, Folds, Rows, make_folds
+from .entrants import Entrant, Entrants
+from .scores import Scorers, own_scores, standard_names, standard_scores
+from .summaries import NOT_SCORES
 
-Entrant: TypeAlias = str | BaseEstimator | peers.Factory
-Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]]
-
-
-@dataclass(frozen=True)
-class _Fold:
-    number: int
-    train: np.ndarray
-    test: np.ndarray
-    seed: int
+CHANCE = 0.5
 
 
 def compare(
-    models: Entrant | Iterable[Entrant] | Mapping[str, Entrant],
-    X: Table,
-    y: OutcomesLike,
+    models: Entrants,
+    X: Table | Mapping[str, Dataset | tuple[Table, OutcomesLike]],
+    y: OutcomesLike | None = None,
     *,
+    groups: Vector | None = None,
+    weights: Vector | None = None,
     folds: Folds = 5,
+    scores: Scorers | None = None,
+    cache: Path | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     verbose: bool = True,
 ) -> pd.DataFrame:
-    """Fit and score every model on the same folds.
+    """Fit and score every model on the same folds, of one data set or of several.
 
     Arguments:
         models: a list, or a dict from labels to models. A model is a name ("ISFEstimator",
             "ISF", "LogisticHazard", "PCHazard", "MTLR", "DeepHit", "DeepSurv", "CoxTime", "Cox",
-            "RSF"), an unfitted scikit-survival-style estimator, or a function
-            `(x, durations, events)` that returns a fitted model with `predict_surv_df`.
-        X: the raw table. Models get it filled, one-hot coded and standardised on their training
-            rows, except a Pipeline or ISFEstimator, which prepares it itself.
-        y: right-censored outcomes.
+            "RSF"), an unfitted estimator of ours, scikit-survival or lifelines, or a function of
+            `(x, durations, events)` or `(x, y)` that returns a fitted model. One that has only
+            `predict`, a risk score, gets only `c_td`.
+        X: the raw table; or a dict from names to `(X, y)` pairs or `Dataset`s. Models get a table
+            filled, one-hot coded and standardised on their training rows, except a Pipeline or
+            ISFEstimator, which prepares it itself.
+        y: outcomes of any kind.
+        groups: a label shared by rows that must stay in one fold.
+        weights: how much each row counts, in fitting and in scoring.
         folds: a number, a scikit-learn splitter, or (train, test) pairs of indices or masks.
+        scores: your own, by name. Each is a function of `(model, x, y)` on the test rows, and may
+            also take `y_train` and `weights`.
+        cache: a folder for the scores of finished fits, so that an interrupted study goes on.
         seed: decides the folds and each fit's random numbers.
         n_jobs: joblib's; `joblib.parallel_config` picks a Dask or Ray backend.
         verbose: show a progress bar.
 
     Returns:
-        A row per model and fold, with `c_td`, `ibs` and `fit_seconds`. A model that fails has NaN
-        scores and the reason in `error`.
+        A row per data set, model and fold, with `c_td` and `ibs` (`likelihood_gain` for intervals
+        and start-stop rows), your scores and `fit_seconds`. A model that fails has NaN scores and
+        the reason in `error`.
     """
-    labelled = _labelled(models)
-    validation.same_order(X, y)
-    outcomes = Outcomes.read(y)
-    _, events = outcomes.durations_and_events("study.compare")
-    X = X if isinstance(X, pd.DataFrame | np.ndarray) else as_table(X)
-    validation.same_length(X=X, y=outcomes)
-    if isinstance(folds, int):
-        folds = split_folds(outcomes, folds, seed=seed)
-    every = np.arange(len(outcomes))
-    splits = [
-        _Fold(number, every[train], every[test], seed + number)
-        for number, (train, test) in enumerate(check_cv(folds).split(X, events))
-    ]
-    jobs = [
-        delayed(_run)(label, model, X, outcomes, fold)
-        for label, model in labelled.items()
-        for fold in splits
-    ]
-    rows = Parallel(n_jobs, return_as="generator")(jobs)
-    results = pd.DataFrame(tqdm(rows, "Fits", len(jobs), disable=not verbose))
-    for label, errors in results.dropna(subset="error").groupby("model").error:
-        validation.warn(f"{label} failed on {len(errors)} of {len(splits)} folds: {errors.iloc[0]}")
-    return results
+    labelled = entrants.labelled(models)
+    scorers = dict(scores or {})
+    if taken := set(scorers) & NOT_SCORES:
+        raise ValueError(f"The results have a column {taken.pop()!r}. Name your score otherwise.")
+    jobs = []
+    for name, data in _datasets(X, y, groups, weights).items():
+        rows = Rows.read(data)
+        splits = list(make_folds(rows, folds if data.folds is None else data.folds, seed))
+        of_data = cache and caching.fingerprint([rows, scorers, seed, _version()])
+        for label, model in labelled.items():
+            of_model = cache and caching.fingerprint(model)
+            job = _Job(name, label, model, rows, scorers, seed, cache, f"{of_data} {of_model}")
+            jobs += [delayed(job.run)(fold) for fold in splits]
+    finished = Parallel(n_jobs, return_as="generator")(jobs)
+    results = pd.DataFrame(tqdm(finished, "Fits", len(jobs), disable=not verbose))
+    for label, errors in results.groupby("model", sort=False).error:
+        if errors.count():
+            first = errors.dropna().iloc[0]
+            validation.warn(f"{label} failed on {errors.count()} of {len(errors)} folds: {first}")
+    return results if y is None else results.drop(columns="data")
 
 
-def _labelled(models: Entrant | Iterable[Entrant] | Mapping[str, Entrant]) -> dict[str, Entrant]:
-    if not isinstance(models, Mapping):
-        listed = (
-            [models]
-            if isinstance(models, str) or not isinstance(models, Iterable)
-            else list(models)
+def _datasets(
+    X: Table | Mapping[str, Dataset | tuple[Table, OutcomesLike]],
+    y: OutcomesLike | None,
+    groups: Vector | None,
+    weights: Vector | None,
+) -> dict[str, Dataset]:
+    if y is not None and not isinstance(X, Mapping):
+        return {"": Dataset(X, y, groups, weights)}
+    if not (isinstance(X, Mapping) and y is None and groups is None and weights is None):
+        raise TypeError(
+            "Give one table with `y`, or a dict from names to `(X, y)` pairs. To add groups or "
+            "weights to one of those, make it a `study.Dataset`."
         )
-        models = {_label(model): model for model in listed}
-        if len(models) < len(listed):
-            raise ValueError("Two models have the same name. Pass a dict from labels to models.")
-    for label, model in models.items():
-        if isinstance(model, str):
-            validation.choice(model, "model", ("ISFEstimator", *peers.FACTORIES))
-        elif isinstance(model, type) or not (hasattr(model, "get_params") or callable(model)):
-            raise TypeError(f"{label} must be a name, an estimator object or a function that fits.")
-    return {label: ISFEstimator() if m == "ISFEstimator" else m for label, m in models.items()}
+    return {name: data if isinstance(data, Dataset) else Dataset(*data) for name, data in X.items()}
 
 
-def _label(model: Entrant) -> str:
-    return model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+def _version() -> str:
+    return import_module(validation.PACKAGE).__version__
 
 
-def _run(label: str, model: Entrant, X: Table, y: Outcomes, fold: _Fold) -> dict[str, object]:
-    row: dict[str, object] = {
-        "model": label,
-        "fold": fold.number,
-        "c_td": np.nan,
-        "ibs": np.nan,
-        "fit_seconds": np.nan,
-        "train_rows": len(fold.train),
-        "test_rows": len(fold.test),
-        "error": None,
-    }
-    x_train = take(X, fold.train)
-    x_test = take(X, fold.test)
-    # Outside the `try`: a bad table is no one model's failure.
-    if not isinstance(model, Pipeline | ISFEstimator):
-        x_train, x_test = standardise(x_train, x_test)
-    test = y[fold.test]
-    try:
-        with seeded(fold.seed):
-            start = time.perf_counter()
-            fitted = _fit(model, x_train, y[fold.train])
-            row["fit_seconds"] = time.perf_counter() - start
-            return row | peers.score(fitted, x_test, test.lower, test.events)
-    except Exception as error:
-        return row | {"error": f"{type(error).__name__}: {error}"}
+@dataclass(frozen=True)
+class _Job:
+    data: str
+    label: str
+    model: Entrant
+    rows: Rows
+    scorers: Scorers
+    seed: int
+    cache: Path | None
+    key: str
 
+    def run(self, fold: Fold) -> dict[str, object]:
+        row: dict[str, object] = {
+            "data": self.data,
+            "model": self.label,
+            "fold": fold.number,
+            **dict.fromkeys([*standard_names(self.rows), *self.scorers, "fit_seconds"], np.nan),
+            "train_rows": len(fold.train),
+            "test_rows": len(fold.test),
+            "split": fold.fingerprint,
+            "error": None,
+        }
+        train = self.rows[fold.train]
+        test = self.rows[fold.test]
+        # Outside the `try`: a bad table is no one model's failure.
+        if not entrants.prepares_itself(self.model):
+            x_train, x_test = standardise(train.x, test.x)
+            train = replace(train, x=x_train)
+            test = replace(test, x=x_test)
+        key = f"{self.key} {fold.number} {fold.fingerprint}"
+        try:
+            with seeded(self.seed + fold.number):
+                return row | caching.remembered(self.cache, key, partial(self._score, train, test))
+        except Exception as error:
+            return row | {"error": f"{type(error).__name__}: {error}"}
 
-def _fit(model: Entrant, x: Table, y: Outcomes) -> Model:
-    if hasattr(model, "get_params"):
-        return clone(model).fit(x, y.to_sksurv())
-    factory = peers.FACTORIES[model] if isinstance(model, str) else model
-    return factory(np.asarray(x), y.lower, y.events)
+    def _score(self, train: Rows, test: Rows) -> caching.Figures:
+        start = time.perf_counter()
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.simplefilter("always", ConvergenceWarning)
+            fitted = entrants.fit(self.model, train)
+        seconds = time.perf_counter() - start
+        scores = standard_scores(fitted, test, self.rows.y.has_status)
+        for warning in raised:
+            if warning.category is ConvergenceWarning and scores.get("c_td", 1) <= CHANCE:
+                raise FloatingPointError(f"The fit diverged. {warning.message}")
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
+        return scores | own_scores(self.scorers, fitted, test, train) | {"fit_seconds": seconds}

@@ -2,24 +2,29 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 import torchtuples as tt
 from pycox import models
 from pycox.models.cox_time import MLPVanillaCoxTime
 from sksurv.ensemble import RandomSurvivalForest
-from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.linear_model import CoxnetSurvivalAnalysis
 
 from .._utils.types import Table
 from ..data.outcomes import Outcomes
-from ..evaluation import EvalSurv
 from ..evaluation.adapters import Model, as_predictor
+from ..evaluation.bands import cumulative_hazard
+from ..hazard.likelihood import piece_incidence
 from ..model.callbacks import KeepBest
 from ..model.isf import ISF
+from .datasets import Rows
+from .scores import HIGHER_IS_BETTER, standard_scores
 
 Array = np.ndarray
 
@@ -40,42 +45,42 @@ BATCH_SIZE = 128
 MAX_EPOCHS = 200
 COX_EVENTS_PER_BATCH = 15
 COARSE_TIMES = 200
-BRIER_TIMES = 100
-BRIER_END = 0.9  # The quantile of follow-up at which the Brier score ends.
-MAX_CONCORDANCE_TIMES = 1000
+RIDGE_PATH = np.geomspace(1e4, 1, 9)  # The last penalty is the model's.
+NO_LASSO = 1e-6
 # pycox raises these on ordinary data.
 ROUTINE_WARNINGS = (
     "cuts are not unique|Got event/censoring at start|.* array is not writable|Using a non-tuple"
 )
 
 
-def score(model: Model, x: Table, durations: Array, events: Array) -> dict[str, float]:
-    """Both scores, at times that depend on these rows alone and never on the model's grid."""
-    grid = np.linspace(durations.min(), np.quantile(durations, BRIER_END), BRIER_TIMES)
-    seen = np.unique(durations[events == 1])
-    times = np.union1d(grid, seen[:: len(seen) // MAX_CONCORDANCE_TIMES + 1])
-    with warnings.catch_warnings():  # The latest events of a fold may lie anywhere.
-        warnings.filterwarnings("ignore", ".* beyond follow-up")
-        surv = pd.DataFrame(as_predictor(model).survival(x, times).T, times)
-    scores = EvalSurv(surv, durations, events, censor_surv="km")
-    return {"c_td": scores.concordance_td("half_ties"), "ibs": scores.integrated_brier_score(grid)}
+def durations_and_events(y: Outcomes) -> tuple[Array, Array]:
+    if not y.is_plain:
+        raise ValueError("This model takes only right-censored times of one risk, followed from 0.")
+    return y.lower, y.events
 
 
-def _neural(kind: type[tt.Model], x: Array, durations: Array, events: Array) -> tt.Model:
-    """The best of three sizes, each stopped early; a fifth of the rows decides both."""
-    stop = np.random.permutation(len(x)) % 5 == 0  # noqa: NPY002 - seeded by the study, for pycox.
+def _plain(rows: Rows) -> tuple[Array, Array]:
+    if rows.weights is not None:
+        raise ValueError("This model takes no weights.")
+    return durations_and_events(rows.y)
+
+
+def _neural(kind: type[tt.Model], rows: Rows) -> tt.Model:
+    """The best of three sizes, each stopped early; a fifth of the subjects decides both."""
+    _, codes = np.unique(rows.together, return_inverse=True)
+    stop = np.random.permutation(codes.max() + 1)[codes] % 5 == 0  # noqa: NPY002 - the study seeds it.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ROUTINE_WARNINGS)
-        fits = [_fit_neural(kind, size, x, durations, events, stop) for size in SIZES]
-        scores = [score(fit, x[stop], durations[stop], events[stop]) for fit in fits]
-    return fits[int(np.argmax([s["c_td"] - s["ibs"] for s in scores]))]
+        fits = [_fit_neural(kind, size, rows, stop) for size in SIZES]
+        scores = pd.DataFrame(standard_scores(fit, rows[stop], rows.y.has_status) for fit in fits)
+    merits = sum(scores[name] * (1 if HIGHER_IS_BETTER[name] else -1) for name in scores)
+    return fits[int(np.argmax(merits))]
 
 
-def _fit_neural(
-    kind: type[tt.Model], size: Size, x: Array, durations: Array, events: Array, stop: Array
-) -> tt.Model:
-    model, target = _build_neural(kind, size, x.shape[1], durations, events)
-    rows = tt.tuplefy(x, target)
+def _fit_neural(kind: type[tt.Model], size: Size, data: Rows, stop: Array) -> tt.Model:
+    model, target = _build_neural(kind, size, data)
+    events = data.y.happened
+    rows = tt.tuplefy(data.x, target)
     val = rows.iloc[stop]
     batched = (~stop).sum()
     if kind is models.CoxTime:  # Its batches hold events only, and its loss samples controls.
@@ -95,11 +100,18 @@ def _fit_neural(
 
 
 def _build_neural(
-    kind: type[tt.Model], size: Size, features: int, durations: Array, events: Array
+    kind: type[tt.Model], size: Size, rows: Rows
 ) -> tuple[tt.Model, tuple[Array, ...]]:
     """An untrained model and its target."""
+    _, features = np.shape(rows.x)
     vanilla = partial(tt.practical.MLPVanilla, features, size.layers, dropout=size.dropout)
     optimizer = tt.optim.Adam(size.lr)
+    if kind is ISF:
+        labtrans = ISF.label_transform()
+        target = labtrans.fit_transform(rows.y, weights=rows.weights)
+        net = vanilla(labtrans.out_features)
+        return ISF(net, optimizer, duration_index=labtrans.cuts, causes=labtrans.causes), target
+    durations, events = _plain(rows)
     if kind is models.CoxPH:
         target = durations.astype("float32"), events.astype("float32")
         return kind(vanilla(1, output_bias=False), optimizer), target
@@ -108,9 +120,7 @@ def _build_neural(
         target = labtrans.fit_transform(_coarsened(durations), events)
         net = MLPVanillaCoxTime(features, size.layers, dropout=size.dropout)
         return kind(net, optimizer, labtrans=labtrans), target
-    labtrans = (
-        kind.label_transform() if kind is ISF else kind.label_transform(size.cuts, "quantiles")
-    )
+    labtrans = kind.label_transform(size.cuts, "quantiles")
     target = labtrans.fit_transform(durations, events)
     return kind(vanilla(labtrans.out_features), optimizer, duration_index=labtrans.cuts), target
 
@@ -122,19 +132,50 @@ def _coarsened(durations: Array) -> Array:
     return levels[np.searchsorted(levels, durations)]
 
 
-def _forest(x: Array, durations: Array, events: Array) -> RandomSurvivalForest:
+def _forest(rows: Rows) -> RandomSurvivalForest:
+    durations, events = durations_and_events(rows.y)
     forest = RandomSurvivalForest(n_estimators=200, min_samples_leaf=15)
-    return forest.fit(x, Outcomes.read(_coarsened(durations), events).to_sksurv())
+    return forest.fit(
+        rows.x, Outcomes.read(_coarsened(durations), events).to_sksurv(), rows.weights
+    )
 
 
-def _cox(x: Array, durations: Array, events: Array) -> CoxPHSurvivalAnalysis:
-    return CoxPHSurvivalAnalysis(alpha=1.0).fit(x, Outcomes.read(durations, events).to_sksurv())
+def _cox(rows: Rows) -> "CoxnetSurvivalAnalysis | CauseSpecific":
+    y = rows.y
+    if y.cause is None:
+        return _ridge_cox(rows.x, *_plain(rows))
+    durations, _ = _plain(replace(rows, y=replace(y, cause=None)))
+    models = [_ridge_cox(rows.x, durations, y.events == k + 1) for k in range(y.events.max())]
+    return CauseSpecific(models, _coarsened(durations))
 
 
-Factory = Callable[[Array, Array, Array], Model]
-"""From features, durations and events to a fitted model."""
+def _ridge_cox(x: Table, durations: Array, events: Array) -> CoxnetSurvivalAnalysis:
+    """Along a path of falling penalties, since Newton's method from 0 diverges on rare levels."""
+    model = CoxnetSurvivalAnalysis(
+        l1_ratio=NO_LASSO, alphas=RIDGE_PATH / len(events), fit_baseline_model=True
+    )
+    return model.fit(np.asarray(x, float), Outcomes.read(durations, events).to_sksurv())
 
-FACTORIES: dict[str, Factory] = {
+
+class CauseSpecific:
+    """Curves from one model of each cause's hazard, summed over the `steps` of time."""
+
+    def __init__(self, models: list[CoxnetSurvivalAnalysis], steps: Array) -> None:
+        self.predictors = [as_predictor(model) for model in models]
+        self.steps = steps
+
+    def predict_cif(self, x: Table, times: Array) -> Array:
+        fine = np.union1d(self.steps, times)
+        totals = np.stack([cumulative_hazard(p.survival(x, fine)) for p in self.predictors], 1)
+        steps = torch.from_numpy(np.diff(totals, prepend=0))
+        cif = piece_incidence(steps, steps.sum(1, keepdim=True)).cumsum(-1).numpy()
+        return np.moveaxis(cif[..., np.searchsorted(fine, times)], 0, -1)
+
+    def predict_surv_df(self, x: Table, times: Array) -> pd.DataFrame:
+        return pd.DataFrame(1 - self.predict_cif(x, times).sum(0), times)
+
+
+FACTORIES: dict[str, Callable[[Rows], Model]] = {
     "ISF": partial(_neural, ISF),
     "LogisticHazard": partial(_neural, models.LogisticHazard),
     "PCHazard": partial(_neural, models.PCHazard),

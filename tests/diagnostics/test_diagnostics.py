@@ -17,7 +17,6 @@ from pycox_isf import (
     competing_risks,
     diagnostics,
     plots,
-    right_censored,
 )
 from pycox_isf.simulate import Weibull, censor
 
@@ -158,9 +157,7 @@ def test_plots_draw_their_data_and_keep_labels_as_text(crossing):
 
 def test_refusals(crossing):
     x, y, isf, _ = crossing
-    with pytest.raises(ValueError, match="Entry is delayed"):
-        diagnostics.predictive_check(isf, x[:1], right_censored([2], [1], [1]))
-    with pytest.raises(ValueError, match="competing event"):
+    with pytest.raises(ValueError, match="hold cause 2, but the model knows 1"):
         diagnostics.compare_likelihood(isf, isf, x[:1], competing_risks([2], [2]))
     with pytest.raises(ValueError, match="Lengths differ"):
         diagnostics.predictive_check(isf, x, y, [0, 1])

@@ -98,7 +98,7 @@ def test_lifting_a_prior_is_nearly_a_refit_without_it(fit):
     precision = member.solution.precision.clone()
     precision[:, shrinkage.chosen[own]] -= shrinkage.excess[:, own]
     drawn = member.deviations(4000, torch.Generator().manual_seed(0))
-    shift, drawn = shrinkage.lifted(shrinkage.owners[own][0], member.solution.mode, drawn)
+    shift, drawn = shrinkage.lifted(shrinkage.owners[own].tolist(), member.solution.mode, drawn)
     step, covariance = newton_step(log_posterior(member, precision), member.solution.mode + shift)
     errors = covariance.diagonal().sqrt()
     assert (step / errors).abs().max() < 0.1

@@ -6,7 +6,7 @@ import pycox.evaluation
 import pytest
 from sksurv.metrics import concordance_index_censored
 
-from pycox_isf import EvalSurv, evaluation, interval_censored, right_censored
+from pycox_isf import EvalSurv, evaluation, interval_censored, start_stop
 from pycox_isf.simulate import Weibull, censor
 
 from ..helpers import build, real_data
@@ -21,49 +21,57 @@ def study_of(n, seed):
     return pd.DataFrame(TRUTH.survival(x, times).T, times), y
 
 
-def assert_same_scores(ours, theirs, times):
-    for method in "adj_antolini", "antolini":
-        assert ours.concordance_td(method) == pytest.approx(theirs.concordance_td(method), abs=1e-9)
-    for name in "brier_score", "nbll", "integrated_brier_score", "integrated_nbll":
-        for arguments in (times,), (times, 2.0):
-            found, expected = (getattr(scores, name)(*arguments) for scores in (ours, theirs))
-            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+def test_on_continuous_times_the_scores_are_pycoxs(monkeypatch):
+    monkeypatch.setattr(evaluation.curve_scores, "BLOCK_VALUES", 3000)
+    surv, y = study_of(500, 0)
+    durations, events = y.lower, np.isfinite(y.upper).astype(int)
+    own_censoring = surv**0.3
+    times = np.linspace(0.03, 5.47, 20)
+    for censoring in (
+        "km",
+        own_censoring,
+        pycox.evaluation.EvalSurv(own_censoring, durations, events, steps="pre"),
+    ):
+        arguments = surv, durations, events, censoring, durations + events
+        whole = EvalSurv(*arguments), pycox.evaluation.EvalSurv(*arguments)
+        for name in "brier_score", "nbll", "integrated_brier_score", "integrated_nbll":
+            for ours, theirs in whole, [scores[5:290] for scores in whole]:
+                for cap in np.inf, 1.5:
+                    found, expected = (
+                        getattr(scores, name)(times, cap) for scores in (ours, theirs)
+                    )
+                    np.testing.assert_allclose(found, expected, atol=1e-6)
+    found, expected = (scores.integrated_brier_score_admin(times) for scores in whole)
+    assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("steps", ["post", "pre"])
 @pytest.mark.parametrize("seed", range(12))
-def test_scores_are_pycoxs_under_ties(seed, steps, monkeypatch):
-    monkeypatch.setattr(evaluation.survival, "BLOCK_VALUES", 300)
+def test_concordance_is_pycoxs_under_ties(seed, steps):
     rng = np.random.default_rng(seed)
     n, rows = rng.integers(30, 600), rng.integers(2, 25)
     values = np.sort(rng.random((rows, n)).round(1 + seed % 3), 0)[::-1].astype("float32")
     surv = pd.DataFrame(values, np.sort(rng.choice(30, rows, replace=False)) / 2)
-    durations, events = rng.integers(0, 17, n).astype(float), rng.integers(0, 2, n)
-    arguments = surv, durations, events, "km", durations + events, steps
-    ours, theirs = EvalSurv(*arguments), pycox.evaluation.EvalSurv(*arguments)
-    times = np.linspace(0, 12, 20)
-    assert_same_scores(ours, theirs, times)
-    assert_same_scores(ours[5:29], theirs[5:29], times[:9])
-    assert ours.integrated_brier_score_admin(times) == theirs.integrated_brier_score_admin(times)
-
-    own = values[ours.idx_at_times(durations)]  # Row i: everyone's survival at i's time.
-    gaps, t = own - np.diag(own)[:, None], durations[:, None]
-    pairs = (events[:, None] == 1) & ((t < t.T) | ((t == t.T) & (events == 0)))
-    assert ours.concordance_td("half_ties") == pytest.approx((np.sign(gaps[pairs]).mean() + 1) / 2)
+    arguments = surv, rng.integers(0, 17, n).astype(float), rng.integers(0, 2, n)
+    ours, theirs = (kind(*arguments, steps=steps) for kind in (EvalSurv, pycox.evaluation.EvalSurv))
+    for method in "adj_antolini", "antolini":
+        assert ours.concordance_td(method) == pytest.approx(theirs.concordance_td(method), abs=1e-9)
 
 
-def test_scores_are_pycoxs_on_real_data_and_in_chunks(monkeypatch):
+def test_scores_are_near_pycoxs_on_real_data_and_equal_in_chunks(monkeypatch):
     x, durations, events = real_data("flchain")
     model, target = build(x.shape[1], (durations, events))
     model.fit(x, target, verbose=False)
-    arguments = model.predict_surv_df(x), durations, events, "km"
-    ours, times = EvalSurv(*arguments), np.linspace(3, 1500, 50)
-    assert_same_scores(ours, pycox.evaluation.EvalSurv(*arguments), times)
+    times = np.linspace(3, 4000, 50)
 
-    monkeypatch.setattr(evaluation.survival, "BLOCK_VALUES", 100_000)
+    def three(kind):
+        ev = kind(model.predict_surv_df(x), durations, events, "km")
+        return ev.concordance_td(), ev.integrated_brier_score(times), ev.integrated_nbll(times)
+
+    np.testing.assert_allclose(three(EvalSurv), three(pycox.evaluation.EvalSurv), atol=1e-4)
+    monkeypatch.setattr(evaluation.chunks, "CHUNK_VALUES", 400_000)
     chunked = evaluation.score_in_chunks(model, pd.DataFrame(x), (durations, events), times)
-    whole = ours.concordance_td(), ours.integrated_brier_score(times), ours.integrated_nbll(times)
-    np.testing.assert_allclose(chunked, whole, atol=1e-6)
+    np.testing.assert_allclose(chunked, three(EvalSurv), atol=1e-6)
 
 
 def test_censoring_is_not_copied_per_subject():
@@ -131,8 +139,11 @@ def test_bad_input():
         ((surv.iloc[:, 1:], y), "19 curves for 20 subjects"),
         ((surv[::-1], y), "must rise"),
         ((surv, durations, events + 1), "not 0 or 1"),
-        ((surv, interval_censored(durations, durations + 1)), "right censoring alone"),
-        ((surv, right_censored(durations, events, durations / 2)), "Entry is delayed"),
+        ((surv, interval_censored(durations, durations + 1)), "order of events"),
+        (
+            (surv, start_stop(np.arange(20) // 2, np.arange(20), np.arange(1, 21), [0, 1] * 10)),
+            "forecast",
+        ),
         ((surv, durations, 0 * events), "No pair"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -159,3 +170,56 @@ def test_times_that_differ_by_round_off_score_as_ties():
 
     assert len(set(age + years - age)) > len(set(years))
     np.testing.assert_allclose(scores(age + years - age), scores(years), atol=1e-12)
+
+
+def test_scores_on_the_day_that_the_study_closes(rng):
+    rate = rng.lognormal(-5.5, 0.7, 2000)
+    life = rng.exponential(1 / rate)
+    surv = pd.DataFrame(np.exp(-np.outer(range(71), rate)))
+    scores = EvalSurv(surv, life.clip(max=60), life <= 60)
+    assert scores.brier_score([60]).item() == pytest.approx(
+        np.mean(((life > 60) - surv.loc[60]) ** 2)
+    )
+    assert scores.auc([60]).item() == pytest.approx(
+        np.mean(rate[life <= 60, None] > rate[life > 60])
+    )
+    assert scores.auc([0, 30, 60, 61]).isna().tolist() == [True, False, False, True]
+    assert scores.brier_score([0, 61]).fillna(-1).tolist() == [0, -1]
+    with pytest.raises(ValueError, match="under observation at time 70"):
+        scores.integrated_brier_score([0, 35, 70])
+
+
+def test_an_integrated_score_stays_within_its_curve():
+    surv, y = study_of(500, 0)
+    scores = EvalSurv(surv, y, censor_durations=y.lower + np.isfinite(y.upper))
+    times = [0.1, 0.3, 5]
+    for name in "brier_score", "nbll", "brier_score_admin", "nbll_admin":
+        curve = getattr(scores, name)(np.array(times))
+        assert curve.min() < getattr(scores, f"integrated_{name}")(times) < curve.max()
+
+
+def test_curves_say_nothing_of_times_that_they_do_not_reach():
+    surv, y = study_of(200, 0)
+    for rows, time in ([50], 1), (range(11), 5):
+        scores = EvalSurv(surv.iloc[rows], y)
+        for score in scores.calibration_table, scores.auc, scores.brier_score:
+            with pytest.raises(ValueError, match=f"say nothing of time {time}"):
+                score(time)
+    assert EvalSurv(surv.iloc[[50]], y).brier_score([0]).item() == 0
+
+
+def test_the_truth_is_calibrated_on_whole_years(rng):
+    chance = 1 - np.exp(-0.3 * rng.lognormal(0, 0.7, 2000))
+    life, limit = rng.geometric(chance), rng.integers(1, 7, 2000)
+    surv = pd.DataFrame((1 - chance) ** np.arange(7)[:, None])
+    y = np.minimum(life, limit), life <= limit
+    assert EvalSurv(surv, *y).d_calibration().p_value > 0.05
+    assert EvalSurv(surv**1.4, *y).d_calibration().p_value < 0.001
+
+
+def test_resamples_without_a_score_are_skipped_and_counted():
+    surv, y = study_of(40, 0)
+    scores = EvalSurv(surv, y.lower, y.lower <= np.sort(y.lower)[1])
+    with pytest.warns(UserWarning, match=r"\d+ of 200 resamples had no score"):
+        estimate, low, high = scores.bootstrap(n=200, seed=0)
+    assert low < estimate < high

@@ -1,3 +1,8 @@
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -7,8 +12,10 @@ from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.svm import FastSurvivalSVM
 
-from pycox_isf import interval_censored, study
+from pycox_isf import study
+from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.study import peers
 
 from ..helpers import build, simulated
@@ -79,5 +86,119 @@ def test_bad_studies_are_refused_at_once(data):
         study.compare(["Coxx"], data[0], data[1:])
     with pytest.raises(ValueError, match="same name"):
         study.compare(["Cox", "Cox"], data[0], data[1:])
-    with pytest.raises(ValueError, match="right censoring alone"):
-        study.compare(["Cox"], data[0], interval_censored(data[1], data[1] + 1))
+    with pytest.raises(TypeError, match="study.Dataset"):
+        study.compare(["Cox"], {"one": (data[0], data[1:])}, groups=np.arange(300))
+    with pytest.raises(ValueError, match="both sides"):
+        study.compare(
+            ["Cox"], data[0], data[1:], groups=np.arange(300) % 9, folds=[(range(9), range(9, 99))]
+        )
+
+
+def test_runs_with_other_folds_are_not_paired(data):
+    runs = [
+        study.compare({str(seed): "Cox"}, data[0], data[1:], seed=seed, verbose=False)
+        for seed in range(2)
+    ]
+    with pytest.raises(ValueError, match="different folds"):
+        study.summary(pd.concat(runs))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_cox_converges_on_rare_levels_and_a_diverged_fit_is_a_failure(rng):
+    level = np.where(rng.random(1500) < 0.02, rng.integers(1, 25, 1500), 0)
+    life = rng.exponential(np.where(level > 0, 0.05, 30))
+    X = pd.DataFrame({"kind": pd.Categorical(level), "noise": rng.normal(size=1500)})
+    models = {"Cox": "Cox", "newton": CoxPHSurvivalAnalysis(alpha=1.0)}
+    with pytest.warns(UserWarning, match="newton failed on 2 of 2"):
+        results = study.compare(models, X, (life.clip(max=1), life < 1), folds=2, verbose=False)
+    assert study.summary(results).c_td["Cox"] > 0.7
+
+
+def test_groups_stay_together_and_reach_the_estimator(data):
+    class Spy(CoxPHSurvivalAnalysis):
+        def fit(self, x, y, groups=None):
+            self.groups_ = groups
+            return super().fit(x, y)
+
+    def whole_groups(model, x, y, y_train):
+        return (np.unique_counts(model.groups_).counts == 10).all() and len(y) + len(y_train) == 300
+
+    options = {"groups": np.arange(300) % 30, "scores": {"whole": whole_groups}, "verbose": False}
+    assert study.summary(study.compare(Spy(), data[0], data[1:], **options)).whole.item() == 1
+
+
+def test_many_data_sets_are_ranked():
+    def blind(x, y):
+        return SimpleNamespace(predict=lambda x: np.zeros(len(x)))
+
+    sets = {f"set {seed}": simulated(150, seed) for seed in range(6)}
+    sets = {name: (x, (durations, events)) for name, (x, durations, events) in sets.items()}
+    models = {"Cox": "Cox", "_$svm$": FastSurvivalSVM(), "blind": blind}
+    results = study.compare(models, sets, folds=2, verbose=False)
+    means = study.summary(results).c_td.unstack()
+    assert results.ibs.isna().tolist() == (results.model != "Cox").tolist()
+    ranks = study.ranks(results)
+    assert ranks.mean["blind"] == 3
+    assert ranks.p_value == pytest.approx(stats.friedmanchisquare(*means.to_numpy().T).pvalue)
+    assert ranks.critical_difference == pytest.approx(2.343 * np.sqrt(3 * 4 / 36), abs=0.001)
+    ax = study.plot_ranks(ranks, ax=Figure().subplots())
+    assert any(label.get_text().startswith("_$svm$") for label in ax.get_yticklabels())
+    with pytest.raises(ValueError, match="higher_is_better"):
+        study.ranks(results.assign(mine=1.0), "mine")
+
+
+KILLED_STUDY = """
+import os, sys
+import numpy as np
+from pycox_isf import ISFEstimator, study
+
+def mean_risk(model, x, y):
+    with open("fits", "a") as log:
+        log.write(".")
+    if os.path.getsize("fits") == 5:
+        os._exit(9)
+    return model.predict(x).mean()
+
+rng = np.random.default_rng(0)
+sets = {k: (rng.normal(size=(60, 2)), (rng.exponential(size=60), np.ones(60))) for k in "ab"}
+models = [ISFEstimator(max_epochs=2), "Cox"]
+for cache in sys.argv[1:]:
+    results = study.compare(models, sets, folds=2, scores={"mine": mean_risk}, cache=cache)
+    results.drop(columns="fit_seconds").to_csv(f"{cache}.csv")
+"""
+
+
+def test_a_killed_study_resumes_to_the_same_table():
+    def run(*caches):
+        command = [sys.executable, "-c", KILLED_STUDY, *caches]
+        return subprocess.run(command, capture_output=True).returncode
+
+    assert run("resumed") == 9
+    assert run("resumed", "fresh") == 0
+    assert len(Path("fits").read_text()) == 5 + 4 + 8
+    assert Path("resumed.csv").read_text() == Path("fresh.csv").read_text()
+
+
+def test_the_cache_knows_when_anything_has_changed(data):
+    def ridge(alpha):
+        return lambda x, y: CoxPHSurvivalAnalysis(alpha).fit(x, Outcomes.read(y).to_sksurv())
+
+    def run(model, x=data[0], **options):
+        results = study.compare(
+            {"a": model}, x, data[1:], folds=2, cache="c", verbose=False, **options
+        )
+        return tuple(results.fit_seconds)
+
+    variants = [
+        lambda: run(ridge(1)),
+        lambda: run(ridge(2)),
+        lambda: run(CoxPHSurvivalAnalysis(1)),
+        lambda: run(CoxPHSurvivalAnalysis(2)),
+        lambda: run(ridge(1), data[0] + 1),
+        lambda: run(ridge(1), seed=1),
+        lambda: run(ridge(1), scores={"own": lambda model, x, y: 1}),
+        lambda: run(ridge(1), scores={"own": lambda model, x, y: 2}),
+    ]
+    first, again = ([variant() for variant in variants] for _ in range(2))
+    assert first == again
+    assert len(set(first)) == len(variants)

@@ -1,0 +1,163 @@
+"""Validate a model in one call."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from .._utils import validation
+from .._utils.types import Inputs, Vector
+from ..data.frames import as_pandas
+from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.tensors import row_count
+from ..data.ties import tie_to
+from .adapters import Model, as_predictor, as_ranker
+from .assessments import Assessment, OfHazards, OfRanking, OfRisks, predicted_risks
+from .censoring import Censoring
+from .cohort import Cohort
+from .influence import BELOW_ONE, PLAIN, POSITIVE, SHARE, Estimate, Units, differentiating
+from .report import Report
+
+TIMES = 20  # Up to the horizon.
+CURVE_TERMS = 3
+LIMITS = ["estimate", "low", "high"]
+SCALES = {
+    "harrell_c": SHARE,
+    "uno_c": SHARE,
+    "auc": SHARE,
+    "brier": POSITIVE,
+    "ipa": BELOW_ONE,
+    "observed_expected": POSITIVE,
+}
+
+
+@differentiating()
+def validate(
+    model: Model,
+    X: Inputs,
+    y: OutcomesLike,
+    horizon: float,
+    cause: int | None = None,
+    *,
+    other: Model | None = None,
+    X_other: Inputs | None = None,
+    weights: Vector | None = None,
+    groups: Vector | None = None,
+    censoring: Censoring | None = None,
+    level: float = 0.95,
+) -> Report:
+    """Discrimination, calibration and overall accuracy on rows that the model has not seen.
+
+    It follows McLernon et al. (2023) and, for competing risks, van Geloven et al. (2022).
+
+    Arguments:
+        model: a fitted model of ours, pycox, scikit-survival or lifelines. One that gives only a
+            risk score gets the first three scores.
+        X: the subjects' features.
+        y: their outcomes, of any kind. With delayed entry, all concerns those who are event-free
+            at the first entry.
+        horizon: the time by which the event counts.
+        cause: one of the competing causes; by default the first event of any.
+        other: a second model, for paired differences.
+        X_other: the features as `other` takes them, if that differs.
+        weights: how much each row counts.
+        groups: a label shared by rows that depend on each other, which widens the intervals.
+        censoring: by default, Kaplan-Meier's estimate on these rows.
+        level: the intervals' coverage.
+
+    Returns:
+        A report with `scores`: `harrell_c`, `uno_c`, `auc`, `brier`, `ipa`, `observed_expected`,
+        `slope` and `ici`. Intervals and start-stop rows get `likelihood_gain`, a subject over no
+        covariates, and `observed_expected`.
+    """
+    validation.same_order(X, X_other, y, weights, groups)
+    outcomes = Outcomes.read(y)
+    counts = read_weights(weights, len(outcomes))
+    horizon = _checked_horizon(horizon, outcomes, counts, cause)
+    validation.central_interval(level)
+    if censoring is not None:
+        outcomes.require_status("A `censoring` estimate")
+    models = (
+        [(model, X)] if other is None else [(model, X), (other, X if X_other is None else X_other)]
+    )
+    for _, features in models:
+        validation.same_length(X=row_count(features), y=outcomes)
+
+    units = Units.of(X, outcomes, counts, groups)
+    cohort = Cohort(outcomes, units.weights, cause, censoring)
+    assessments = [_assess(m, as_pandas(x), cohort, units, horizon, level) for m, x in models]
+    estimates = [
+        {name: units.estimate(score) for name, score in assessment.scores().items()}
+        for assessment in assessments
+    ]
+
+    events = (outcomes.of_cause(cause) & (outcomes.upper <= horizon)).sum()
+    caption = (
+        f"{len(outcomes):,} rows, with {events:,} events{f' of cause {cause}' if cause else ''} "
+        f"by time {horizon:g}; {100 * level:g}% intervals"
+    )
+    scores = [_table(found, level) for found in estimates]
+    if other is None:
+        return Report(scores[0], None, None, caption, assessments[0])
+    mine, theirs = estimates
+    paired = {name: (mine[name] - theirs[name]).interval(level) for name in mine if name in theirs}
+    second = Report(scores[1], None, None, caption, assessments[1])
+    return Report(scores[0], second, pd.DataFrame(paired, LIMITS).T, caption, assessments[0])
+
+
+def _checked_horizon(horizon: float, y: Outcomes, weights: np.ndarray, cause: int | None) -> float:
+    if np.ndim(horizon):
+        raise ValueError(f"`horizon` must be one time, not {horizon}.")
+    if cause is not None:
+        validation.count(cause, "cause")
+    counted = y[weights > 0]
+    (horizon,) = tie_to(validation.non_negative(horizon, "horizon"), np.unique(counted.last_seen))
+    if not (counted.of_cause(cause) & (counted.upper <= horizon)).any():
+        raise ValueError(
+            f"No event{f' of cause {cause}' if cause else ''} occurs by time {horizon:g}. Give a "
+            "later `horizon`, in the outcomes' unit of time."
+        )
+    if horizon > counted.last_seen.max():
+        raise ValueError(
+            f"Follow-up ends at {counted.last_seen.max():g}, before time {horizon:g}. Give an "
+            "earlier `horizon`, in the outcomes' unit of time."
+        )
+    return float(horizon)
+
+
+def _assess(
+    model: Model, X: Inputs, cohort: Cohort, units: Units, horizon: float, level: float
+) -> Assessment:
+    y = cohort.y
+    if not y.has_status:
+        return OfHazards(y, units, horizon, cohort.cause, as_predictor(model), X)
+    if not cohort.status(np.array([horizon])).weights.isfinite().all():
+        raise ValueError(
+            f"At time {horizon:g}, the chance of being under observation is 0. Give another "
+            "`horizon`, or estimate censoring on rows that are followed for as long."
+        )
+    if ranker := as_ranker(model):
+        return OfRanking(cohort, ranker(X), horizon)
+    predictor = as_predictor(model)
+    origin = y.entry.min()
+    recorded = np.unique(y.lower[(y.lower > origin) & (y.lower < horizon)])
+    even = np.linspace(origin, horizon, TIMES + 1)[1:]
+    times = even if len(recorded) > TIMES else np.r_[recorded, horizon]
+    risks = predicted_risks(predictor, X, times, origin, cohort.cause)
+    return OfRisks(cohort, risks[-1], horizon, times, risks, units, level, predictor, X)
+
+
+def _table(estimates: dict[str, Estimate], level: float) -> pd.DataFrame:
+    limits = {name: own.interval(level, SCALES.get(name, PLAIN)) for name, own in estimates.items()}
+    if "ici" in limits:
+        limits["ici"][1] = _least_distance(estimates["ici"], level)
+    return pd.DataFrame(limits, LIMITS).T
+
+
+def _least_distance(distance: Estimate, level: float) -> float:
+    """Noise alone puts a fitted curve some way from the diagonal, as a chi variable."""
+    _, high = validation.central_interval(level)
+    with np.errstate(all="ignore"):
+        squared = (distance.value / distance.error) ** 2
+    if not special.chdtr(CURVE_TERMS, squared) > high:
+        return 0.0
+    return float(distance.error * special.chndtrinc(squared, CURVE_TERMS, high) ** 0.5)
