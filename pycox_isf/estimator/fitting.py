@@ -16,7 +16,7 @@ from ..net.baseline import baseline_rates
 from ..net.blend import Blend
 from .additive.fitting import AdditiveFit, fit_additive
 from .additive.shrinkage import record_shrinkage
-from .additive.terms import Family
+from .additive.terms import OF_VALUES, Family
 from .dependence import DesignEffects, design_effects
 from .nets.batches import Dealer
 from .nets.plan import Budget, Plan
@@ -105,7 +105,7 @@ def _widening(additive: AdditiveFit, view: View, effects: DesignEffects) -> Tens
     excess = effects.excess.numpy()
     by_column = np.ones(max(view.columns, column.max() + 1))
     np.maximum.at(by_column, view.value_columns, excess[1:][view.map.kept.numpy()])
-    own = np.isin(family, [Family.LINEAR, Family.NORMAL, Family.SMOOTH, Family.DRIFT])
+    own = np.isin(family, OF_VALUES)
     variances = np.select([own, family == Family.BASELINE], [by_column[column], excess[0]], 1)
     return torch.from_numpy(variances).sqrt()
 

@@ -14,6 +14,9 @@ from torch import Tensor
 from .nodes import across_cuts, piece_edges, with_middles
 from .target import Target
 
+ONSET = 0.015  # The share of events in the first stage, where acute effects may stand apart.
+ONSET_EVENTS = 20  # At least.
+SHARP = 0.01  # Of its usual hazard, at the node that the first stage shares with the next.
 BLUR = 0.5  # Of a stage: the least over which a fine piece averages, so that ratios show no steps.
 
 
@@ -29,13 +32,15 @@ class Stages:
 
     @classmethod
     def lay(cls, target: Target, rates: np.ndarray, count: int) -> "Stages":
-        """At most `count` stages, from a target and its marginal `rates` [causes, nodes]."""
+        """At most `count` stages and an onset, from a target and its marginal `rates` [causes, nodes]."""
         fine = _edges(rates.shape[1])
         by_cause = np.pad((rates * np.diff(fine)).cumsum(1), [(0, 0), (1, 0)])
         fine_total = by_cause.sum(0)
         cuts = _equal_events(target, rates.shape[1] // 2, count)
         by_stage = np.diff(np.interp(cuts, fine, fine_total))
-        at_nodes = with_middles(across_cuts(by_stage), by_stage)
+        at_cuts = across_cuts(by_stage)
+        at_cuts[1] *= SHARP
+        at_nodes = with_middles(at_cuts, by_stage)
         coarse = _edges(len(at_nodes))
         coarse_total = np.r_[0, (at_nodes * np.diff(coarse)).cumsum()]
         reached = np.array([np.interp(coarse_total, fine_total, own) for own in by_cause])
@@ -70,6 +75,7 @@ def _equal_events(target: Target, cells: int, count: int) -> np.ndarray:
     weights = (target.row_weights * (target.events > 0)).numpy()
     cell = ((target.lower + target.upper) / 2).numpy().astype(int).clip(max=cells - 1)
     reached = np.r_[0, np.bincount(cell, weights, cells).cumsum()] / weights.sum()
-    wanted = np.arange(1, count) / count
-    nearest = np.abs(reached - wanted[:, None]).argmin(1)
-    return np.unique(np.r_[0, nearest[reached[nearest] < 1], cells])
+    nearest = np.abs(reached - np.arange(1, count)[:, None] / count).argmin(1)
+    onset = np.searchsorted(reached[:-1], max(ONSET, ONSET_EVENTS / weights.sum()))
+    inner = np.r_[nearest, onset] if onset < nearest[0] else nearest
+    return np.unique(np.r_[0, inner[reached[inner] < 1], cells])

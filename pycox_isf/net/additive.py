@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from .features import Features, normal_scores
 
-DRIFT_WAVES = 2
+TRENDS = 2
+DRIFT_WAVES = TRENDS + 1  # The last is the first stage alone.
 FADING = 1.2  # The k-th cosine's amplitude is k to minus this power.
 LEAST_SQUARE = 1e-12  # Of a distance, whose root has no slope at 0.
 

@@ -55,3 +55,13 @@ def test_a_signal_spread_over_more_columns_than_rows(rng):
     summarised = min(set(range(1000)) - set(model.net.features.kept.tolist()))
     with pytest.raises(ValueError, match="fit on fewer columns"):
         diagnostics.hazard_ratio(model, x, summarised, (0, 1), [0, 1])
+
+
+def test_an_effect_of_the_first_day_stays_there(rng):
+    operated = rng.integers(2, size=(8000, 1))
+    later = 1 + np.ceil(rng.exponential(500 + 500 * operated[:, 0]))
+    days = np.where(rng.random(8000) < 0.002 + 0.048 * operated[:, 0], 1, later)
+    model = estimate(operated, observed(days, 1500))
+    assert 1 - model.predict_surv([[0], [1]], 1)[:, 0] == pytest.approx([0.002, 0.05], abs=0.006)
+    ratio = diagnostics.hazard_ratio(model, operated[:1], 0, (0, 1), [1, 10]).estimate.item()
+    assert ratio == pytest.approx(0.5, abs=0.12)

@@ -25,6 +25,6 @@ def test_stages_keep_the_likelihood_of_proportional_hazards(rng, recorded):
         own = marginal * ratios
         return log_likelihood_of_rates(own, piece_edges(own.shape[-1], own), target)
 
-    assert 9 <= stages.rates.shape[1] <= 13
+    assert 9 <= stages.rates.shape[1] <= 15
     fine = terms(torch.tensor(rates), target)
     np.testing.assert_allclose(terms(stages.rates, stages.locate(target)), fine, atol=2e-3)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...net.additive import DRIFT_WAVES, Basis, Design, Details, fading_cosines, main_terms
+from ...net.additive import TRENDS, Basis, Design, Details, fading_cosines, main_terms
 from ...net.features import normal_scores
 from ..progress import Progress
 from ..rows import Rows
@@ -103,5 +103,6 @@ def _waves(nodes: int) -> Tensor:
     """
     clock = (torch.arange(nodes, dtype=torch.float32) + 0.5) / nodes
     score = normal_scores(clock)
-    trends = torch.stack([score**0, score, BEND * (score.square() - 1)])
-    return torch.cat([trends, fading_cosines(clock, min(WAVES, nodes) - 1).T[DRIFT_WAVES:]])
+    onset = torch.arange(nodes) < 2  # The third node is shared with the next stage.
+    trends = torch.stack([score**0, score, BEND * (score.square() - 1), onset])
+    return torch.cat([trends, fading_cosines(clock, min(WAVES, nodes) - 1).T[TRENDS:]])

@@ -6,7 +6,7 @@ that plainly matters is hardly shrunk, while the others are shrunk together.
 
 import numpy as np
 
-from .terms import Family, Terms
+from .terms import OF_VALUES, Family, Terms
 
 # Where learning starts. Each goes on to count as one coefficient's worth of evidence.
 USUAL = {
@@ -18,10 +18,10 @@ USUAL = {
     Family.JOINT: 0.03,
     Family.DRIFT: 0.01,
     Family.FADE: 0.02,
+    Family.ONSET: 0.05,
     Family.LEVELS: 0.05,
 }
-THINNED = [Family.LINEAR, Family.NORMAL, Family.SMOOTH, Family.DRIFT]
-BY_COLUMN = [*THINNED, Family.COMPONENTS, Family.LEVELS]
+BY_COLUMN = [*OF_VALUES, Family.COMPONENTS, Family.LEVELS]
 THINNING = 0.7  # The more columns there are, the less each is expected to do: by this power.
 TAIL_DEGREES = 2.0
 INTERCEPT_VARIANCE = 25.0
@@ -32,7 +32,7 @@ class Prior:
 
     def __init__(self, columns: int, components: int) -> None:
         self.usual = np.array([USUAL[family] for family in Family])
-        self.usual[THINNED] /= columns**THINNING
+        self.usual[OF_VALUES] /= columns**THINNING
         self.variances = self.usual
         self.scales = np.ones((len(Family), columns + components))
 

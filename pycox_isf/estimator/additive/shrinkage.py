@@ -10,7 +10,8 @@ from ..rows import log_likelihood
 from .fitting import AdditiveFit
 from .terms import Family
 
-VAGUE = {Family.LINEAR: 4.0, Family.NORMAL: 4.0, Family.DRIFT: 0.25}  # Prior variances.
+# Prior variances.
+VAGUE = {Family.LINEAR: 4.0, Family.NORMAL: 4.0, Family.DRIFT: 0.25, Family.ONSET: 1.0}
 CHUNK_ROWS = 2048
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...net.additive import DRIFT_WAVES, Design
+from ...net.additive import TRENDS, Design
 from ..views import View
 
 
@@ -18,7 +18,11 @@ class Family(IntEnum):
     JOINT = 5
     DRIFT = 6
     FADE = 7  # The drift of the main effects as a whole.
-    LEVELS = 8
+    ONSET = 8  # An effect in the first stage alone.
+    LEVELS = 9
+
+
+OF_VALUES = [Family.LINEAR, Family.NORMAL, Family.SMOOTH, Family.DRIFT, Family.ONSET]
 
 
 class Terms(NamedTuple):
@@ -47,7 +51,9 @@ class Terms(NamedTuple):
             (Family.NORMAL, ranked),
             (Family.SMOOTH, smooth),
             (Family.JOINT, joint),
-            *[(Family.DRIFT, linear[: view.detailed]), (Family.FADE, fading)] * DRIFT_WAVES,
+            *[(Family.DRIFT, linear[: view.detailed]), (Family.FADE, fading)] * TRENDS,
+            (Family.ONSET, linear[: view.detailed]),
+            (Family.FADE, fading),
             (Family.LEVELS, view.level_columns),
         ]
         family = np.concatenate([np.full(len(columns), kind) for kind, columns in runs])
