@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from pycox_isf import ISFEstimator, diagnostics
+from pycox_isf import ISFEstimator
 from pycox_isf.simulate import Competing, Weibull, censor
 
 TIMES = np.linspace(0.5, 6, 12)
@@ -91,36 +91,13 @@ def run(design, seed):
     }
 
 
-def trial(seed):
-    """A randomised trial of 600 with a hazard ratio of 0.68, and nine other covariates."""
-    rng = np.random.default_rng(seed)
-    x = np.c_[rng.integers(2, size=600), rng.normal(size=(600, 9))]
-    truth = Weibull(0.2, 1.2, np.r_[np.log(0.68), 0.5, -0.4, 0.3, np.zeros(6)])
-    y = censor(truth.sample(x, seed=seed), seed=seed, **CENSORING)
-    model = ISFEstimator(random_state=seed, verbose=False).fit(x, y)
-    control, treated = (truth.survival(np.c_[np.full(600, arm), x[:, 1:]], [3]) for arm in (0, 1))
-    found = {
-        "survival difference at 3": (
-            diagnostics.survival_difference(model, x, 0, (0, 1), [3]),
-            np.mean(treated - control),
-        ),
-        "hazard ratio from 1 to 3": (diagnostics.hazard_ratio(model, x, 0, (0, 1), [1, 3]), 0.68),
-    }
-    return pd.concat(
-        table.assign(effect=name, true=true, holds=(table.low <= true) & (true <= table.high))
-        for name, (table, true) in found.items()
-    )
-
-
-def main(seeds=40, trials=200):
+def main(seeds=40):
     with Parallel(-1) as parallel:
         rows = {
             name: pd.DataFrame(parallel(delayed(run)(design, seed) for seed in range(seeds))).mean()
             for name, design in DESIGNS.items()
         }
-        print(pd.DataFrame(rows).T.round(3).to_string())
-        effects = pd.concat(parallel(delayed(trial)(seed) for seed in range(trials)))
-    print(effects.groupby("effect").mean().round(3).to_string())
+    print(pd.DataFrame(rows).T.round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -32,9 +32,8 @@ def run(name, model_class, fold, seed):
     early = [tt.callbacks.EarlyStopping()]
     model.fit(x[fit], target, epochs=100, callbacks=early, verbose=False, val_data=val)
     # The study reads LogisticHazard along straight lines, as its `interpolate` does.
-    scores = standard_scores(
-        model, Rows.read(Dataset(x, (durations, events)))[test], has_status=True
-    )
+    rows = Rows.read(Dataset(x, (durations, events)))
+    scores = standard_scores(model, rows[test], rows.y)
     return {"data": name, "model": model_class.__name__} | scores
 
 

@@ -68,7 +68,7 @@ def scores(name, rows, seed, hidden=True):
 
 def covered(name, repeats, parallel, huge=1_000_000):
     truth = scores(name, huge, 0, hidden=False).estimate
-    found = pd.concat(parallel(delayed(scores)(name, 1000, 1 + seed) for seed in range(repeats)))
+    found = pd.concat(parallel(delayed(scores)(name, 1000, 1001 + seed) for seed in range(repeats)))
     if truth.ici < 0.002:  # The noise of even so many rows.
         truth["ici"] = 0
     true = truth[found.index].to_numpy()

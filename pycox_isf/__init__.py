@@ -2,6 +2,7 @@
 
 from ._utils.pycox_patch import patch_pycox as _patch_pycox
 from .data.folds import split_folds
+from .data.landmarks import landmarks
 from .data.outcomes import competing_risks, interval_censored, right_censored, start_stop
 from .estimator.isf_estimator import ISFEstimator
 from .evaluation import EvalCompeting, EvalSurv
@@ -31,6 +32,7 @@ __all__ = [
     "TimeCode",
     "competing_risks",
     "interval_censored",
+    "landmarks",
     "marginal_baseline",
     "right_censored",
     "split_folds",

@@ -13,11 +13,11 @@ from matplotlib.lines import Line2D
 from ._utils.types import Vector
 from ._utils.validation import same_order
 from .data.folds import rows_by_label
-from .data.outcomes import Outcomes, OutcomesLike, read_weights
+from .data.outcomes import Outcomes, OutcomesLike, read_scored
 from .diagnostics import PredictiveCheck
-from .evaluation.binned import Predicted
+from .evaluation.binned import Bins, Predicted
 from .evaluation.curve_frames import check_curves, interpolate, subject_labels
-from .evaluation.group_curves import fine_bins, group_risks
+from .evaluation.group_curves import FINE_BINS, group_risks
 
 Tables: TypeAlias = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
 """One table, or several by their labels in the legend."""
@@ -82,11 +82,10 @@ def survival(
         The axes.
     """
     same_order(subject_labels(surv), y, groups, weights)
-    y = replace(Outcomes.read(y), cause=None)
-    counts = read_weights(weights, len(y))
+    y, counts = read_scored(replace(Outcomes.read(y), cause=None), weights)
     check_curves(surv, len(y))
     ax = _axes(ax, "Time", "Survival (steps: observed)")
-    bins = fine_bins(y, min(y.last_seen.max(), surv.index[-1]))
+    bins = Bins.lay(y, counts, min(y.last_seen.max(), surv.index[-1]), FINE_BINS)
     at_edges = interpolate(surv, bins.edges[:, None]).T
     predicted = Predicted(at_edges, 1 - at_edges[:, None])
     lines = {}
@@ -155,14 +154,52 @@ def survival_differences(tables: Tables, *, ax: Axes | None = None) -> Axes:
     """Differences in survival over time.
 
     Arguments:
-        tables: one from `diagnostics.survival_difference`, or several by label.
+        tables: one from `diagnostics.survival_difference` or `treatment_effect`, or several by
+            label.
         ax: where to draw; by default a new figure.
 
     Returns:
         The axes.
     """
-    ax = _bands(tables, _axes(ax, "Time", "Difference in survival"))
+    first, *_ = _labelled(tables).values()
+    ax = _bands(tables, _axes(ax, "Time", f"Difference in {first.columns.name or 'survival'}"))
     ax.axhline(0, color="grey", linewidth=0.8)
+    return ax
+
+
+def importance(table: pd.DataFrame, *, limit: int = 20, ax: Axes | None = None) -> Axes:
+    """The most important columns, with their intervals.
+
+    Arguments:
+        table: from `diagnostics.importance`.
+        limit: the most columns shown.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
+    ax = intervals(table.head(limit), ax=ax)
+    ax.set_xlabel("Log-likelihood a subject lost when shuffled")
+    return ax
+
+
+def partial_effect(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Risk along a number, with its band, or at each level of a category.
+
+    Arguments:
+        table: from `diagnostics.partial_effect`.
+        ax: where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+    """
+    if table.index.dtype.kind in "iuf" and len(table) > 2:
+        ax = _bands(table, _axes(ax, "", "Mean predicted risk"))
+        ax.set_xlabel(str(table.index.name), parse_math=False)
+    else:
+        ax = intervals(table, zero=False, ax=ax)
+        ax.set_xlabel("Mean predicted risk")
+        ax.set_ylabel(str(table.index.name), parse_math=False)
     return ax
 
 

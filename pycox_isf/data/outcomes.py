@@ -60,6 +60,10 @@ class Outcomes:
     def to_sksurv(self) -> np.ndarray:
         return np.asarray(_records(event=self.happened, time=self.lower))
 
+    def for_estimators(self) -> np.ndarray:
+        """As scikit-survival's models take them, where those can."""
+        return self.to_sksurv() if self.is_plain else self.to_records()
+
     @property
     def happened(self) -> np.ndarray:
         return np.isfinite(self.upper)
@@ -90,6 +94,11 @@ class Outcomes:
 
     def refuse_competing(self, remedy: str) -> None:
         refuse(self.events > 1, "A competing event occurs", remedy, cause=self.events)
+
+    @property
+    def origin(self) -> float:
+        """The first entry."""
+        return float(self.entry.min())
 
     @property
     def has_intervals(self) -> bool:
@@ -134,7 +143,7 @@ class Outcomes:
         if self.has_paths:
             raise ValueError(
                 f"{user} judges a forecast, and start-stop rows hold covariates from after it "
-                f"would be made. {remedy}"
+                f"would be made. Use `landmarks`. Or else, {remedy}"
             )
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -258,6 +267,23 @@ def read_weights(weights: Vector | None, rows: int) -> np.ndarray:
     if not values.any():
         raise ValueError("All `weights` are 0. Give at least one row a positive weight.")
     return values
+
+
+def read_scored(y: Outcomes, weights: Vector | None) -> tuple[Outcomes, np.ndarray]:
+    """Rows of no weight keep their place, and leave as the first of the others enters."""
+    values = read_weights(weights, len(y))
+    counted = values > 0
+    if counted.all():
+        return y, values
+    origin = y.entry[counted].min()
+    blanked = replace(
+        y,
+        entry=np.where(counted, y.entry, origin),
+        lower=np.where(counted, y.lower, origin),
+        upper=np.where(counted, y.upper, np.inf),
+        cause=None if y.cause is None else y.cause * counted,
+    )
+    return blanked, values
 
 
 def weights_are_counts(y: Outcomes, weights: np.ndarray) -> bool:

@@ -4,9 +4,11 @@ Every function takes any model that the adapter reads: ours, or that of pycox, s
 lifelines.
 """
 
+from .drivers import importance, partial_effect
 from .effects import hazard_curve, hazard_ratio, survival_difference
 from .likelihoods import Difference, compare_likelihood
 from .replicates import PredictiveCheck, predictive_check
+from .treatment import treatment_effect
 
 __all__ = [
     "Difference",
@@ -14,6 +16,9 @@ __all__ = [
     "compare_likelihood",
     "hazard_curve",
     "hazard_ratio",
+    "importance",
+    "partial_effect",
     "predictive_check",
     "survival_difference",
+    "treatment_effect",
 ]

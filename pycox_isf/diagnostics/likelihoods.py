@@ -6,7 +6,7 @@ import numpy as np
 
 from .._utils import validation
 from .._utils.types import Inputs, Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_scored
 from ..data.tensors import row_count
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.binned import BINS, Bins, per_subject
@@ -47,16 +47,16 @@ def compare_likelihood(
         `standard_error`.
     """
     validation.same_order(X, X_second, y, weights)
-    outcomes = Outcomes.read(y)
+    outcomes, counts = read_scored(Outcomes.read(y), weights)
     validation.same_length(X=row_count(X), y=outcomes)
     if np.ndim(bins):
-        shared = Bins.at(outcomes, validation.rising_times(np.union1d(0, bins)))
+        shared = Bins.at(outcomes, counts, validation.rising_times(np.union1d(0, bins)))
     else:
-        shared = Bins.lay(outcomes, count=validation.count(bins, "bins"))
+        shared = Bins.lay(outcomes, counts, count=validation.count(bins, "bins"))
     own, others = (
         shared.log_likelihood(shared.read(as_predictor(model), features).steps)
         for model, features in [(first, X), (second, X if X_second is None else X_second)]
     )
-    units = Units.of(X, outcomes, read_weights(weights, len(outcomes)), None)
+    units = Units.of(X, outcomes, counts, None)
     gain = units.estimate(per_subject(own - others, units.weights, outcomes))
     return Difference(float(gain.value), float(gain.error))

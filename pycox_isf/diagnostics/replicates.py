@@ -11,7 +11,7 @@ from .._utils.types import Inputs, Seed, Vector
 from ..data.folds import rows_by_label
 from ..data.frames import as_pandas
 from ..data.nonparametric import kaplan_meier
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_scored
 from ..data.tensors import row_count, take
 from ..evaluation.adapters import Model, Predictor, as_predictor
 from ..evaluation.binned import HORIZON, Bins
@@ -66,8 +66,7 @@ def predictive_check(
     """
     validation.same_order(X, y, groups, weights)
     X = as_pandas(X)
-    outcomes = Outcomes.read(y)
-    counts = read_weights(weights, len(outcomes))
+    outcomes, counts = read_scored(Outcomes.read(y), weights)
     labels = rows_by_label(groups, len(outcomes))
     validation.same_length(X=row_count(X), y=outcomes)
     validation.choice(cause, "cause", (None, *range(1, outcomes.events.max() + 1)))
@@ -136,7 +135,9 @@ def _perturbed(
     event are unknown.
     """
     units = Units.of(X, y[rows], weights, None)
-    bins = replace(Bins.lay(y[rows], count=CHECKED_BINS), causes=max(int(y.events.max()), 1))
+    bins = replace(
+        Bins.lay(y[rows], weights, count=CHECKED_BINS), causes=max(int(y.events.max()), 1)
+    )
     times = bins.edges[1:]
     predicted = bins.read(predictor, X, cause or 1)
     risks = (

@@ -95,9 +95,24 @@ class Bands(TablePredictions):
         Returns:
             Each draw's weight and survival [subjects, times], one at a time.
         """
+        return self._joined_draws(Curves.survival, X, times)
+
+    def predict_cif_draws(self, X: Table, times: Vector | None = None) -> Iterator[Draw]:
+        """The same draws, as incidences.
+
+        Arguments:
+            X: a table with the columns seen in `fit`.
+            times: when to evaluate; `prediction_times` by default.
+
+        Returns:
+            Each draw's weight and incidences [subjects, causes, times], one at a time.
+        """
+        return self._joined_draws(Curves.incidence, X, times)
+
+    def _joined_draws(self, read: Reading, X: Table, times: Vector | None) -> Iterator[Draw]:
         at = self._times(times)
         chunks = self._chunks(X, RunOptions(), len(at))
-        for parts in zip(*(self._draws(Curves.survival, x, at) for (x,) in chunks), strict=True):
+        for parts in zip(*(self._draws(read, x, at) for (x,) in chunks), strict=True):
             weights, curves = zip(*parts, strict=True)
             yield weights[0], np.concatenate(curves)
 

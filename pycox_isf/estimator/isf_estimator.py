@@ -19,11 +19,11 @@ from .._utils.forks import keep_children_serial
 from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_scored, read_weights
 from ..data.tensors import split
 from ..evaluation.adapters import as_predictor
 from ..evaluation.binned import likelihood_gain
-from ..evaluation.horizon_scores import harrells_concordance
+from ..evaluation.horizon_scores import harrells_concordance, over_causes
 from ..hazard.target import check_causes
 from ..model import storage
 from ..model.inference import RunOptions
@@ -150,24 +150,24 @@ class ISFEstimator(Bands, BaseEstimator):
 
         Returns:
             Harrell's concordance of `predict`, as in scikit-survival; with competing risks, the
-            mean of each cause's. Intervals and start-stop rows, which have none, get the gain in
-            log-likelihood a subject over a model with no covariates.
+            mean of each cause's, weighted by its events. Intervals and start-stop rows, which have
+            none, get the gain in log-likelihood a subject over a model with no covariates.
         """
         validation.same_order(X, y, sample_weight)
-        outcomes = Outcomes.read(y)
+        outcomes, weights = read_scored(Outcomes.read(y), sample_weight)
         validation.same_length(X=as_table(X), y=outcomes)
-        weights = read_weights(sample_weight, len(outcomes))
         if not outcomes.has_status:
             return likelihood_gain(as_predictor(self), X, outcomes, weights)
         if self.net.causes == 1 or outcomes.cause is None:
             outcomes.refuse_competing("This model was fitted to a single risk.")
             return harrells_concordance(self.predict(X), outcomes, weights)
         check_causes(outcomes.events.max(), self.net.causes)
-        risks = np.asarray(self.predict_cif(X, self.net.grid.cuts[1:])).mean(1)
-        seen = np.unique(outcomes.events[outcomes.happened]).tolist() or [1]
-        return float(
-            np.mean([harrells_concordance(risks[k - 1], outcomes, weights, k) for k in seen])
-        )
+
+        def of_cause(cause: int) -> float:
+            risk = np.asarray(self.predict_risk(X, cause=cause))
+            return harrells_concordance(risk, outcomes, weights, cause)
+
+        return over_causes(of_cause, outcomes, weights)
 
     def summary(self) -> Summary:
         """What the fit saw, and what it made of it.

@@ -35,8 +35,8 @@ class Predictor(Protocol):
     def incidence(self, X: Inputs, times: np.ndarray) -> np.ndarray:
         """[subjects, causes, times]. A model that knows no causes has one."""
 
-    def draws(self, X: Inputs, times: np.ndarray) -> Iterable[Draw]:
-        """The variants of `survival` that carry the model's uncertainty, if it has any."""
+    def draws(self, X: Inputs, times: np.ndarray, by_cause: bool = False) -> Iterable[Draw]:
+        """Variants of `survival`, or of `incidence`, that carry any uncertainty of the model."""
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         """Random times [subjects, n], which are right up to `end`."""
@@ -100,7 +100,8 @@ def _survival_reader(model: Model) -> Reader | None:
     if frames := getattr(model, "predict_surv_df", None):
         if _takes_times(frames):
             return partial(readers.at_any_time, frames)
-        return partial(readers.at_own_times, frames, isinstance(model, tt.Model))
+        interpolated = getattr(model, "model", model)
+        return partial(readers.at_own_times, frames, isinstance(interpolated, tt.Model))
     if steps := getattr(model, "predict_survival_function", None):
         read = readers.from_lifelines if _takes_times(steps) else readers.from_step_functions
         return partial(read, steps)
@@ -131,8 +132,12 @@ class _Single:
             raise ValueError("The model's incidences have no times. Set its `duration_index`.")
         return readers.incidence_at_cuts(predict, cuts, self.prepare(X), times)
 
-    def draws(self, X: Inputs, times: np.ndarray) -> Iterable[Draw]:
-        variants = getattr(self.model, "predict_surv_draws", None)
+    def draws(self, X: Inputs, times: np.ndarray, by_cause: bool = False) -> Iterable[Draw]:
+        if by_cause and not hasattr(self.model, "predict_cif"):
+            return ((weight, 1 - surv[:, None]) for weight, surv in self.draws(X, times))
+        variants = getattr(
+            self.model, "predict_cif_draws" if by_cause else "predict_surv_draws", None
+        )
         return variants(self.prepare(X), times) if variants else []
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
@@ -167,8 +172,9 @@ class _Committee:
     def incidence(self, X: Inputs, times: np.ndarray) -> np.ndarray:
         return np.mean([member.incidence(X, times) for member in self.members], 0)
 
-    def draws(self, X: Inputs, times: np.ndarray) -> Iterator[Draw]:
-        return ((1.0, member.survival(X, times)) for member in self.members)
+    def draws(self, X: Inputs, times: np.ndarray, by_cause: bool = False) -> Iterator[Draw]:
+        for member in self.members:
+            yield 1.0, (member.incidence if by_cause else member.survival)(X, times)
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         return _inverted(self, X, n, end, rng)

@@ -17,7 +17,7 @@ from .adapters import Predictor
 from .binned import Bins
 from .cohort import Cohort, Status
 from .curve_frames import from_entry
-from .group_curves import fine_bins, group_risks
+from .group_curves import FINE_BINS, group_risks
 from .influence import RISK, Units, differentiating
 from .recalibration import Recalibration, Regression, suits_cox
 
@@ -174,14 +174,17 @@ class OfHazards(Assessment):
 
     def scores(self) -> dict[str, Tensor]:
         weights = self.units.weights
-        bins = Bins.lay(self.y, self.horizon)
+        bins = Bins.lay(self.y, weights.detach().numpy(), self.horizon)
+        whole = Bins.lay(self.y, weights.detach().numpy())
         predicted = bins.read(self.predictor, self.X)
         observed, expected = (
             bins.risk(steps, np.array([self.horizon]), self.cause)[0]
             for steps in (bins.observed(weights), bins.expected(predicted, weights))
         )
         return {
-            "likelihood_gain": bins.gain(predicted.steps, weights, self.y),
+            "likelihood_gain": whole.gain(
+                whole.read(self.predictor, self.X).steps, weights, self.y
+            ),
             "observed_expected": observed / expected,
         }
 
@@ -208,9 +211,9 @@ def _groups(
     cause: int | None,
 ) -> pd.DataFrame:
     """The observed and expected risk over time, in quarters of the predicted risk."""
-    bins = fine_bins(y, horizon)
+    bins = Bins.lay(y, weights, horizon, FINE_BINS)
     predicted = bins.read(predictor, X, cause or 1)
-    (risk,) = predicted_risks(predictor, X, np.array([horizon]), y.entry.min(), cause)
+    (risk,) = predicted_risks(predictor, X, np.array([horizon]), y.origin, cause)
     tables = {}
     for number, rows in enumerate(calibration.risk_groups(risk, weights, RISK_GROUPS), 1):
         curves = group_risks(y[rows], weights[rows], bins[rows], predicted[rows], cause)

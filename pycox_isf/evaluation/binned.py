@@ -53,27 +53,33 @@ class Bins:
     causes: int
 
     @classmethod
-    def lay(cls, y: Outcomes, end: float | None = None, count: int = BINS) -> "Bins":
+    def lay(
+        cls, y: Outcomes, weights: np.ndarray, end: float | None = None, count: int = BINS
+    ) -> "Bins":
         """Bins with equal numbers of events, up to `end` or to most of follow-up."""
         if end is None:
-            end = np.quantile(y.last_seen, HORIZON, method="higher")
-        if _straddles(_as_recorded(y), end):
+            end = np.quantile(y.last_seen[weights > 0], HORIZON, method="higher")
+        recorded = Recording.of(y, weights).read(y)
+        if _straddles(recorded, end):
             end = y.last_seen.max()
         times = np.r_[y.upper[y.upper < end], end]
         inner = np.unique(np.r_[times, y.lower[y.lower < end]])
         if not y.has_intervals or len(inner) > count:  # Otherwise, every visit is an edge.
             count = min(count, max(len(times) // EVENTS_PER_BIN, 1))
             inner = np.quantile(times, np.arange(1, count) / count, method="lower")
-        return cls.at(y, np.unique(np.r_[y.entry.min(), inner, end]))
+        return cls._placed(recorded, np.unique(np.r_[y.origin, inner, end]))
 
     @classmethod
-    def at(cls, y: Outcomes, edges: np.ndarray) -> "Bins":
+    def at(cls, y: Outcomes, weights: np.ndarray, edges: np.ndarray) -> "Bins":
+        return cls._placed(Recording.of(y, weights).read(y), edges)
+
+    @classmethod
+    def _placed(cls, y: Outcomes, edges: np.ndarray) -> "Bins":
         """Rows are censored at the last edge.
 
         If that would hide an event from an interval, whose survivors stay in view, a last bin
         takes the rest of follow-up.
         """
-        y = _as_recorded(y)
         if _straddles(y, edges[-1]):
             edges = np.r_[edges, y.last_seen.max()]
         if len(edges) < 2:
@@ -151,7 +157,8 @@ class Bins:
         marginal = self.observed(weights.detach())
         gains = self.log_likelihood(steps) - self.log_likelihood(marginal)
         # Being fitted to these rows, the marginal curve is too likely by half a nat a step.
-        return per_subject(gains, weights, y) + marginal.numel() / 2 / (y.subject_codes.max() + 1)
+        subjects = len(np.unique(y.subject_codes[weights.detach().numpy() > 0]))
+        return per_subject(gains, weights, y) + marginal.numel() / 2 / subjects
 
     @property
     def _positions(self) -> Tensor:
@@ -159,7 +166,7 @@ class Bins:
 
 
 def likelihood_gain(predictor: Predictor, X: Inputs, y: Outcomes, weights: np.ndarray) -> float:
-    bins = Bins.lay(y)
+    bins = Bins.lay(y, weights)
     steps = bins.read(predictor, X).steps
     return float(bins.gain(steps, torch.from_numpy(weights), y))
 
@@ -171,10 +178,6 @@ def per_subject(by_row: Tensor, weights: Tensor, y: Outcomes) -> Tensor:
 
 def _gains(steps: Tensor) -> Tensor:
     return piece_incidence(steps, steps.sum(1, keepdim=True))
-
-
-def _as_recorded(y: Outcomes) -> Outcomes:
-    return Recording.learn(y, np.ones(len(y)), y.entry.min()).read(y)
 
 
 def _straddles(y: Outcomes, time: float) -> bool:

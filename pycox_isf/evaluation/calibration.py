@@ -29,7 +29,7 @@ def d_calibration(surv: pd.DataFrame, y: Outcomes, weights: np.ndarray, bins: in
     That value is known only to lie in a range where the row is censored, or its time stands for a
     span. The row is then spread evenly over the range.
     """
-    y = Recording.learn(y, np.ones(len(y)), y.entry.min()).read(y)
+    y = Recording.of(y, weights).read(y)
     at_entry, high, low = interpolate(surv, np.array([y.entry, y.lower, y.last_seen]))
     at_entry = np.where(y.entry > 0, at_entry.clip(LEAST), 1)
     high = (high / at_entry).clip(LEAST, 1)

@@ -14,7 +14,7 @@ from .._utils.types import Table, Vector
 from ..data.nonparametric import RiskSets
 from ..data.outcomes import Outcomes, OutcomesLike, read_weights
 from ..data.ties import tie_to
-from .adapters import as_predictor
+from .adapters import Predictor, as_predictor
 from .curve_frames import check_curves
 
 MAX_STEPS = 100  # Of curves from covariates.
@@ -71,14 +71,9 @@ class Censoring:
         censored = outcomes.lower[~outcomes.happened]
         if not len(censored):
             return cls(outcomes)
-        # An event was last at risk of censoring at the recorded time before its own.
-        recorded, place = np.unique(np.r_[0, outcomes.lower], return_inverse=True)
-        exits = recorded[(place[1:] - outcomes.happened).clip(0)]
-        fitted = clone(model).fit(X, Outcomes.read(exits, ~outcomes.happened).to_sksurv())
-        times = np.unique(censored)
-        if len(times) > MAX_STEPS:
-            times = np.unique(np.quantile(censored, np.linspace(0, 1, MAX_STEPS), method="lower"))
-        curves = as_predictor(fitted).survival(X if X_scored is None else X_scored, times)
+        times = censoring_steps(censored)
+        scored = X if X_scored is None else X_scored
+        curves = fit_censoring(model, X, outcomes).survival(scored, times)
         return cls._from_curves(pd.DataFrame(curves.T, times), "post")
 
     def chance(self, times: Vector) -> np.ndarray:
@@ -126,6 +121,21 @@ class Censoring:
         """Each subject's chance at its own time."""
         subjects = 0 if self.is_shared else torch.arange(len(times))
         return self.chances[torch.from_numpy(self._step_of(times)), subjects]
+
+
+def fit_censoring(model: BaseEstimator, X: Table, y: Outcomes) -> Predictor:
+    """An event was last at risk of censoring at the recorded time before its own."""
+    recorded, place = np.unique(np.r_[0, y.lower], return_inverse=True)
+    exits = recorded[(place[1:] - y.happened).clip(0)]
+    return as_predictor(clone(model).fit(X, Outcomes.read(exits, ~y.happened).to_sksurv()))
+
+
+def censoring_steps(censored: np.ndarray) -> np.ndarray:
+    """The times at which a model's curves of censoring are read."""
+    times = np.unique(censored)
+    if len(times) <= MAX_STEPS:
+        return times
+    return np.unique(np.quantile(censored, np.linspace(0, 1, MAX_STEPS), method="lower"))
 
 
 def estimate_censoring(sets: RiskSets, weights: Tensor) -> Censoring:

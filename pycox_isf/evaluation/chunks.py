@@ -55,7 +55,7 @@ def score_in_chunks(
             frame = model.predict_surv_df(take(input, slice(first, first + size)))
             check_curves(frame, min(size, len(outcomes) - first))
             surv = frame.to_numpy()
-            surv = from_entry(surv, surv, index, cohort.y.entry.min())
+            surv = from_entry(surv, surv, index, cohort.y.origin)
             yield CurveScores(cohort, index, surv, first=first)
 
     own = []

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..data.nonparametric import RiskSets
 from ..data.outcomes import Outcomes
 from ..data.ties import tie_to
+from ..hazard.recording import Recording
 from .censoring import Censoring, estimate_censoring
 
 
@@ -71,6 +72,14 @@ class Cohort:
     def as_recorded(self, times: np.ndarray) -> np.ndarray:
         """Times that miss a recorded one only by round-off, as that one."""
         return tie_to(times, self.risk_sets.times)
+
+    def last_known(self, times: np.ndarray) -> np.ndarray:
+        """Between two visits or whole years, a status is still that of the earlier one."""
+        return self._recording.earlier(self.as_recorded(times))
+
+    @cached_property
+    def _recording(self) -> Recording:
+        return Recording.of(self.y, self.weights.detach().numpy())
 
     def is_followed(self, times: np.ndarray) -> np.ndarray:
         """Whether someone is under observation, or else all are known to have had an event."""

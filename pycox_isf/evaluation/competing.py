@@ -8,7 +8,7 @@ import torch
 
 from .._utils import validation
 from .._utils.types import Values, Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_scored
 from .censoring import Censoring
 from .cohort import Cohort
 from .curve_frames import check_curves, from_entry
@@ -39,7 +39,7 @@ class EvalCompeting:
         weights: Vector | None = None,
     ) -> None:
         validation.same_order(y, weights)
-        outcomes = Outcomes.read(y)
+        outcomes, counts = read_scored(Outcomes.read(y), weights)
         outcomes.require_status("EvalCompeting")
         self.cif = validation.as_array(cif)
         self.times = validation.numbers(times, "times")
@@ -50,8 +50,9 @@ class EvalCompeting:
             )
         for curves in self.cif:
             check_curves(pd.DataFrame(curves, self.times, copy=False), len(outcomes))
-        counts = torch.from_numpy(read_weights(weights, len(outcomes)))
-        self._cohort = Cohort(outcomes.tied_to(self.times), counts, given_censoring=censoring)
+        self._cohort = Cohort(
+            outcomes.tied_to(self.times), torch.from_numpy(counts), given_censoring=censoring
+        )
 
     def concordance_td(self, cause: int, method: str = "wolbers") -> float:
         """How often an event of one cause has, at its time, a higher incidence than another.
@@ -138,6 +139,6 @@ class EvalCompeting:
     def _scores(self, cause: int) -> CurveScores:
         validation.choice(cause, "cause", tuple(range(1, len(self.cif) + 1)))
         spared = 1 - self.cif[cause - 1].astype(float)
-        if entry := self._cohort.y.entry.min():
+        if entry := self._cohort.y.origin:
             spared = from_entry(spared, 1 - self.cif.sum(0), self.times, entry)
         return CurveScores(replace(self._cohort, cause=cause), self.times, spared)

@@ -62,7 +62,7 @@ class CurveScores:
     def concordance_uno(self, horizon: float) -> float:
         at = self._checked(horizon)
         (risk,) = self._risks(at).numpy()
-        before = np.nextafter(at.item(), -np.inf)
+        before = np.nextafter(self.cohort.as_recorded(np.ravel(horizon)).item(), -np.inf)
         if not self.cohort.is_followed(at).all():
             raise _past_follow_up(at.item())
         found = horizon_scores.concordance(self.cohort, risk, before, uno=True)
@@ -108,7 +108,7 @@ class CurveScores:
 
     def _checked(self, time_grid: Vector) -> np.ndarray:
         """Times as they were recorded. The curves must reach them, or nearly."""
-        times = self.cohort.as_recorded(validation.non_negative(time_grid, "time"))
+        times = self.cohort.last_known(validation.non_negative(time_grid, "time"))
         events = self.cohort.y.upper[self.cohort.is_case]
         first, last = self.times[[0, -1]]
         early = times[times < first].max(initial=0)
@@ -131,6 +131,9 @@ def blocks(subjects: int, values_each: int) -> Iterator[slice]:
 def time_average(scores: pd.Series) -> float:
     """By Simpson's rule on an even grid, as in pycox. On any other, its weights can be negative."""
     scores = scores[~scores.index.duplicated()].sort_index()
+    if scores.notna().sum() > 1 and np.isnan(scores.iloc[-1]):
+        validation.warn("Some times lie past follow-up. The integrated score ends before them.")
+        scores = scores.loc[: scores.last_valid_index()]
     times = scores.index.to_numpy()
     if len(times) < 2:
         raise ValueError("An integrated score needs two or more different times.")

@@ -20,10 +20,6 @@ class GroupRisks(NamedTuple):
     expected: pd.Series
 
 
-def fine_bins(y: Outcomes, end: float) -> Bins:
-    return Bins.lay(y, end, FINE_BINS)
-
-
 def group_risks(
     y: Outcomes, weights: np.ndarray, bins: Bins, predicted: Predicted, cause: int | None
 ) -> GroupRisks:
@@ -36,5 +32,5 @@ def group_risks(
     else:
         sets = RiskSets(y)
         curve = sets.incidence(counts, torch.from_numpy(y.of_cause(cause)))
-        observed = pd.Series(curve.numpy(), np.r_[y.entry.min(), sets.times])
+        observed = pd.Series(curve.numpy(), np.r_[y.origin, sets.times])
     return GroupRisks(observed, pd.Series(expected.numpy(), edges))

@@ -1,5 +1,7 @@
 """Scores of one predicted risk a subject, for one horizon."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -31,6 +33,15 @@ def harrells_concordance(
     if found.isnan():
         raise no_pairs()
     return float(found)
+
+
+def over_causes(concordance_of: Callable[[int], float], y: Outcomes, weights: np.ndarray) -> float:
+    """The mean of each cause's concordance by its events, so that a rare one cannot sway it."""
+    events = np.bincount(y.events, weights * y.happened)
+    causes = np.flatnonzero(events)
+    if not len(causes):
+        raise no_pairs()
+    return float(np.average([concordance_of(int(k)) for k in causes], weights=events[causes]))
 
 
 def no_pairs() -> ValueError:

@@ -13,7 +13,7 @@ import torch
 
 from .._utils import validation
 from .._utils.types import Seed, Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_scored
 from ..data.ties import tie_to
 from . import calibration
 from .censoring import Censoring
@@ -58,20 +58,30 @@ class EvalSurv(pycox.evaluation.EvalSurv):
     ) -> None:
         labels = subject_labels(surv), subject_labels(censor_surv)
         validation.same_order(labels, durations, events, censor_durations, weights)
-        y = Outcomes.read(durations, events)
+        y, counts = read_scored(Outcomes.read(durations, events), weights)
         y.refuse_competing("Survival curves cannot tell causes apart. Use EvalCompeting.")
         y.require_status("EvalSurv")
         check_curves(surv, len(y))
-        y = y.tied_to(surv.index.to_numpy(float))
-        self._cohort = Cohort(y, torch.from_numpy(read_weights(weights, len(y))))
+        self.surv = surv
+        self.steps = steps
+        self._cohort = Cohort(y.tied_to(surv.index.to_numpy(float)), torch.from_numpy(counts))
+        self.censor_surv = censor_surv
         if censor_durations is not None:
             if y.entry.any() or weights is not None:
                 raise ValueError(
                     "pycox's administrative scores take no entry or weights. Use `brier_score`."
                 )
             limits = validation.numbers(censor_durations, "censor_durations")
-            censor_durations = tie_to(limits, np.unique(y.lower))
-        super().__init__(surv, y.lower, y.events, censor_surv, censor_durations, steps)
+            censor_durations = tie_to(limits, np.unique(self.durations))
+        self.censor_durations = censor_durations
+
+    @property
+    def durations(self) -> np.ndarray:
+        return self._cohort.y.lower
+
+    @property
+    def events(self) -> np.ndarray:
+        return self._cohort.y.events
 
     @property
     def censor_surv(self) -> Censoring:
@@ -297,7 +307,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
     def _scores(self) -> CurveScores:
         times = self.surv.index.to_numpy(float)
         surv = self.surv.to_numpy()
-        surv = from_entry(surv, surv, times, self._cohort.y.entry.min())
+        surv = from_entry(surv, surv, times, self._cohort.y.origin)
         return CurveScores(self._cohort, times, surv, self.steps)
 
     def _has_subjects_of(self, other: "EvalSurv") -> bool:
@@ -307,8 +317,6 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         part = copy.copy(self)
         part._cohort = self._cohort[rows]
         part.surv = self.surv.iloc[:, rows]
-        part.durations = self.durations[rows]
-        part.events = self.events[rows]
         if self.censor_durations is not None:
             part._censor_durations = self.censor_durations[rows]
         return part

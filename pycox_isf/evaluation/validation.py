@@ -7,9 +7,10 @@ from scipy import special
 from .._utils import validation
 from .._utils.types import Inputs, Vector
 from ..data.frames import as_pandas
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike, read_scored
 from ..data.tensors import row_count
 from ..data.ties import tie_to
+from ..hazard.recording import Recording
 from .adapters import Model, as_predictor, as_ranker
 from .assessments import Assessment, OfHazards, OfRanking, OfRisks, predicted_risks
 from .censoring import Censoring
@@ -18,7 +19,7 @@ from .influence import BELOW_ONE, PLAIN, POSITIVE, SHARE, Estimate, Units, diffe
 from .report import Report
 
 TIMES = 20  # Up to the horizon.
-CURVE_TERMS = 3
+CURVE_TERMS = 2  # In effect: its three coefficients weigh unequally in the distance.
 LIMITS = ["estimate", "low", "high"]
 SCALES = {
     "harrell_c": SHARE,
@@ -55,7 +56,8 @@ def validate(
         X: the subjects' features.
         y: their outcomes, of any kind. With delayed entry, all concerns those who are event-free
             at the first entry.
-        horizon: the time by which the event counts.
+        horizon: the time by which the event counts. Between two visits or whole units of time, the
+            earlier one is taken.
         cause: one of the competing causes; by default the first event of any.
         other: a second model, for paired differences.
         X_other: the features as `other` takes them, if that differs.
@@ -70,8 +72,7 @@ def validate(
         covariates, and `observed_expected`.
     """
     validation.same_order(X, X_other, y, weights, groups)
-    outcomes = Outcomes.read(y)
-    counts = read_weights(weights, len(outcomes))
+    outcomes, counts = read_scored(Outcomes.read(y), weights)
     horizon = _checked_horizon(horizon, outcomes, counts, cause)
     validation.central_interval(level)
     if censoring is not None:
@@ -109,19 +110,19 @@ def _checked_horizon(horizon: float, y: Outcomes, weights: np.ndarray, cause: in
         raise ValueError(f"`horizon` must be one time, not {horizon}.")
     if cause is not None:
         validation.count(cause, "cause")
-    counted = y[weights > 0]
-    (horizon,) = tie_to(validation.non_negative(horizon, "horizon"), np.unique(counted.last_seen))
-    if not (counted.of_cause(cause) & (counted.upper <= horizon)).any():
+    asked = tie_to(validation.non_negative(horizon, "horizon"), np.unique(y.last_seen))
+    if asked > y.last_seen.max():
         raise ValueError(
-            f"No event{f' of cause {cause}' if cause else ''} occurs by time {horizon:g}. Give a "
-            "later `horizon`, in the outcomes' unit of time."
+            f"Follow-up ends at {y.last_seen.max():g}, before time {horizon:g}. Give an earlier "
+            "`horizon`, in the outcomes' unit of time."
         )
-    if horizon > counted.last_seen.max():
+    known = Recording.of(y, weights).earlier(asked).item()
+    if known <= y.origin or not (y.of_cause(cause) & (y.upper <= known)).any():
         raise ValueError(
-            f"Follow-up ends at {counted.last_seen.max():g}, before time {horizon:g}. Give an "
-            "earlier `horizon`, in the outcomes' unit of time."
+            f"No event{f' of cause {cause}' if cause else ''} occurs by time {horizon:g}, or no "
+            "time has passed. Give a later `horizon`, in the outcomes' unit of time."
         )
-    return float(horizon)
+    return known
 
 
 def _assess(
@@ -138,7 +139,7 @@ def _assess(
     if ranker := as_ranker(model):
         return OfRanking(cohort, ranker(X), horizon)
     predictor = as_predictor(model)
-    origin = y.entry.min()
+    origin = y.origin
     recorded = np.unique(y.lower[(y.lower > origin) & (y.lower < horizon)])
     even = np.linspace(origin, horizon, TIMES + 1)[1:]
     times = even if len(recorded) > TIMES else np.r_[recorded, horizon]

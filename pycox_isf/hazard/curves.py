@@ -89,13 +89,12 @@ class Curves:
         positions = self.starts[piece] + rest.nan_to_num(0.0)
         return self._tensor(np.maximum(self.grid.time(positions.cpu().numpy()), start))
 
-    def restricted_mean(self, horizon: float, given: np.ndarray | None = None) -> Tensor:
+    def restricted_mean(self, horizon: np.ndarray, given: np.ndarray | None = None) -> Tensor:
         """The exact area under `survival` from 0 to `horizon`."""
-        knots = np.unique(np.r_[0, self.grid.knot_times, horizon].clip(0, horizon))
-        total = self.cumulative_hazard(knots, given)
-        times = self._tensor(knots)
-        if given is not None:
-            times = times.maximum(self._tensor(given).clamp(max=horizon))
+        last = horizon.max()
+        knots = np.unique(np.r_[0, self.grid.knot_times, last].clip(0, last))
+        total = self.cumulative_hazard(knots, given).minimum(self.cumulative_hazard(horizon, given))
+        times = self._tensor(np.minimum(knots if given is None else knots.clip(given), horizon))
         steps = total.diff().clamp(min=SMALLEST)
         areas = torch.exp(-total[:, :-1]) * (-torch.expm1(-steps) / steps) * times.diff()
         return times[..., 0] + areas.sum(1)

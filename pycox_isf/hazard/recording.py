@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.outcomes import Outcomes
+from ..data.outcomes import Outcomes, weights_are_counts
 
 MIN_TIES = 3
 HEAP_TIES = 10  # So many, right after a lone event, are a heap among finely recorded times.
@@ -50,6 +50,13 @@ class Recording:
         tied = (ties >= MIN_TIES) & (starts < ends)
         shares = ties[tied] / counts[y.happened].clip(1).sum().clip(1)
         return cls(starts[tied], ends[tied], shares, origin, first)
+
+    @classmethod
+    def of(cls, y: Outcomes, weights: np.ndarray) -> "Recording":
+        """That of rows which are being scored."""
+        return cls.learn(
+            y, weights if weights_are_counts(y, weights) else np.sign(weights), y.origin
+        )
 
     def read(self, y: Outcomes) -> Outcomes:
         """Tied events as their spans, and other bounds within a span as its start."""

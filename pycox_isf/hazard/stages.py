@@ -32,7 +32,7 @@ class Stages:
 
     @classmethod
     def lay(cls, target: Target, rates: np.ndarray, count: int) -> "Stages":
-        """At most `count` stages and an onset, from a target and its marginal `rates` [causes, nodes]."""
+        """At most `count` stages and an onset. `rates` [causes, nodes] are the marginal ones."""
         fine = _edges(rates.shape[1])
         by_cause = np.pad((rates * np.diff(fine)).cumsum(1), [(0, 0), (1, 0)])
         fine_total = by_cause.sum(0)

@@ -45,14 +45,17 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Given:
-    """The time survived so far: none, one for all subjects, or a column with one each."""
+class OwnTimes:
+    """An argument that is no time, one for all subjects, or a column with one each."""
 
+    name: str
     times: np.ndarray | None = None
 
     @property
     def lengths(self) -> dict[str, int]:
-        return {"given": len(self.times)} if self.times is not None and self.times.ndim > 1 else {}
+        return (
+            {self.name: len(self.times)} if self.times is not None and self.times.ndim > 1 else {}
+        )
 
     def __getitem__(self, rows: slice) -> np.ndarray | None:
         return self.times[rows] if self.times is not None and self.times.ndim > 1 else self.times
@@ -92,13 +95,13 @@ class Inference(ABC):
         warn_if_far(self._grid, at, "requested times")
         return at
 
-    def _given(self, given: Vector | None, input: Inputs) -> Given:
-        if given is None:
-            return Given()
-        validation.same_order(input, given)
-        at = self._times(given, "given")
-        validation.refuse(np.isinf(at), "`given` is infinite", "Give real times.", given=at)
-        return Given(at[:, None] if np.ndim(given) else at)
+    def _own_times(self, times: Vector | None, input: Inputs, name: str) -> OwnTimes:
+        if times is None:
+            return OwnTimes(name)
+        validation.same_order(input, times)
+        at = self._times(times, name)
+        validation.refuse(np.isinf(at), f"`{name}` is infinite", "Give real times.", **{name: at})
+        return OwnTimes(name, at[:, None] if np.ndim(times) else at)
 
     def _ask(
         self,

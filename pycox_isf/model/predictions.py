@@ -49,7 +49,7 @@ class Predictions(Inference):
         if not ((chances >= 0) & (chances < 1)).all():
             raise ValueError(f"`q` must be at least 0 and below 1, not {q}.")
         levels = -np.log1p(-chances)
-        known = self._given(given, X)
+        known = self._own_times(given, X, "given")
         times = self._ask(
             lambda curves, rows: curves.invert(levels, known[rows]),
             X,
@@ -63,7 +63,7 @@ class Predictions(Inference):
     def predict_rmst(
         self,
         X: Inputs,
-        horizon: float,
+        horizon: Vector,
         *,
         given: Vector | None = None,
         batch_size: int = BATCH_SIZE,
@@ -73,7 +73,7 @@ class Predictions(Inference):
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
-            horizon: where the area ends.
+            horizon: where the area ends, shared or one per subject.
             given: a time survived so far, shared or one per subject.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
@@ -81,38 +81,53 @@ class Predictions(Inference):
         Returns:
             [subjects].
         """
-        if np.ndim(horizon) or not 0 <= validation.numbers(horizon, "horizon").item() < np.inf:
-            raise ValueError(f"`horizon` must be one finite time, 0 or later, not {horizon}.")
-        end = self._times(horizon, "horizon").item()
-        known = self._given(given, X)
+        known = self._own_times(given, X, "given")
+        validation.non_negative(horizon, "horizon")
+        ends = self._own_times(horizon, X, "horizon")
         return self._ask(
-            lambda curves, rows: curves.restricted_mean(end, known[rows]),
+            lambda curves, rows: curves.restricted_mean(np.asarray(ends[rows]), known[rows]),
             X,
             RunOptions(batch_size=batch_size, numpy=numpy),
-            lengths=known.lengths,
+            lengths=known.lengths | ends.lengths,
         )
 
     def predict_risk(
-        self, X: Inputs, *, batch_size: int = BATCH_SIZE, numpy: bool | None = None
+        self,
+        X: Inputs,
+        horizon: Vector | None = None,
+        *,
+        given: Vector | None = None,
+        cause: int | None = None,
+        batch_size: int = BATCH_SIZE,
+        numpy: bool | None = None,
     ) -> Values:
-        """A score for ranking: the probability of the event, averaged over the grid's cuts.
-
-        The default cuts follow the events, so this weighs the times at which subjects are compared.
+        """The probability of the event by a horizon.
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
+            horizon: a time, shared or one per subject. Without one, this is a score for ranking:
+                the mean over the grid's cuts, which by default follow the events.
+            given: a time survived so far, shared or one per subject.
+            cause: one of the competing causes; by default any.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
 
         Returns:
             [subjects], in [0, 1]; higher is worse.
         """
-        cuts = self.net.grid.cuts[1:]
-        return self._ask(
-            lambda curves, _: -torch.expm1(-curves.cumulative_hazard(cuts)).mean(1),
-            X,
-            RunOptions(batch_size=batch_size, numpy=numpy),
-        )
+        self._check_cause(cause)
+        known = self._own_times(given, X, "given")
+        ends = self._own_times(horizon, X, "horizon")
+
+        def risk(curves: Curves, rows: slice) -> Tensor:
+            at = ends[rows]
+            at = self.net.grid.cuts[1:] if at is None else at
+            if cause is None:
+                return -torch.expm1(-curves.cumulative_hazard(at, known[rows])).mean(1)
+            return curves.incidence(at, known[rows])[:, cause - 1].mean(1)
+
+        run = RunOptions(batch_size=batch_size, numpy=numpy)
+        return self._ask(risk, X, run, lengths=known.lengths | ends.lengths)
 
     def predict_surv_path(
         self,
@@ -180,7 +195,7 @@ class Predictions(Inference):
         """
         n = validation.count(n, "n")
         clock, dice = np.random.default_rng(seed).spawn(2)
-        known = self._given(given, X)
+        known = self._own_times(given, X, "given")
         competing = self.net.causes > 1
 
         def draw(curves: Curves, rows: slice) -> Tensor:
@@ -238,27 +253,26 @@ class Predictions(Inference):
         """
         return SurvivalModule(self.net, self._times(times))
 
-    def risk_function(self, horizon: float) -> Callable[[Inputs], np.ndarray]:
+    def risk_function(
+        self, horizon: float, cause: int | None = None
+    ) -> Callable[[Inputs], np.ndarray]:
         """The model as a plain function, as SHAP takes it.
 
         Arguments:
             horizon: the time by which the event counts.
+            cause: one of the competing causes; by default any.
 
         Returns:
             A function from rows to their probability of the event by `horizon`.
         """
-
-        def risk(X: Inputs) -> np.ndarray:
-            total = self._cumulative_hazard(X, float(horizon), RunOptions(numpy=True))
-            return -np.expm1(-np.asarray(total).ravel())
-
-        return risk
+        self._check_cause(cause)
+        return lambda X: np.asarray(self.predict_risk(X, float(horizon), cause=cause, numpy=True))
 
     def _survival(
         self, input: Inputs, times: Vector | None, given: Vector | None, run: RunOptions
     ) -> Values:
         at = self._times(times)
-        known = self._given(given, input)
+        known = self._own_times(given, input, "given")
         return self._ask(
             lambda curves, rows: curves.survival(at, known[rows]).float(),
             input,
@@ -275,7 +289,7 @@ class Predictions(Inference):
         self, input: Inputs, times: Vector | None, given: Vector | None, run: RunOptions
     ) -> Values:
         at = self._times(times)
-        known = self._given(given, input)
+        known = self._own_times(given, input, "given")
         by_subject = self._ask(
             lambda curves, rows: curves.incidence(at, known[rows]).float(),
             input,

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -21,7 +21,7 @@ from ..data.outcomes import OutcomesLike
 from . import caching, entrants
 from .datasets import Dataset, Fold, Folds, Rows, make_folds
 from .entrants import Entrant, Entrants
-from .scores import Scorers, own_scores, standard_names, standard_scores
+from .scores import HIGHER_IS_BETTER, Scorers, own_scores, standard_names, standard_scores
 from .summaries import NOT_SCORES
 
 CHANCE = 0.5
@@ -49,7 +49,7 @@ def compare(
             "RSF"), an unfitted estimator of ours, scikit-survival or lifelines, or a function of
             `(x, durations, events)` or `(x, y)` that returns a fitted model. One that has only
             `predict`, a risk score, gets only `c_td`.
-        X: the raw table; or a dict from names to `(X, y)` pairs or `Dataset`s. Models get a table
+        X: the raw table; or a dict from names to `(X, y)` pairs or `Dataset`s. Models get a matrix,
             filled, one-hot coded and standardised on their training rows, except a Pipeline or
             ISFEstimator, which prepares it itself.
         y: outcomes of any kind.
@@ -70,8 +70,9 @@ def compare(
     """
     labelled = entrants.labelled(models)
     scorers = dict(scores or {})
-    if taken := set(scorers) & NOT_SCORES:
+    if taken := set(scorers) & {*NOT_SCORES, *HIGHER_IS_BETTER}:
         raise ValueError(f"The results have a column {taken.pop()!r}. Name your score otherwise.")
+    folds = list(folds) if isinstance(folds, Iterator) else folds  # Each data set reads them.
     jobs = []
     for name, data in _datasets(X, y, groups, weights).items():
         rows = Rows.read(data)
@@ -152,7 +153,7 @@ class _Job:
             warnings.simplefilter("always", ConvergenceWarning)
             fitted = entrants.fit(self.model, train)
         seconds = time.perf_counter() - start
-        scores = standard_scores(fitted, test, self.rows.y.has_status)
+        scores = standard_scores(fitted, test, self.rows.y)
         for warning in raised:
             if warning.category is ConvergenceWarning and scores.get("c_td", 1) <= CHANCE:
                 raise FloatingPointError(f"The fit diverged. {warning.message}")

@@ -79,8 +79,8 @@ class Fold:
 
 def make_folds(rows: Rows, folds: Folds, seed: int) -> Iterator[Fold]:
     together = rows.together
-    if isinstance(folds, int):
-        folds = split_folds(replace(rows.y, subject=together), folds, seed=seed)
+    if isinstance(folds, int | np.integer):
+        folds = split_folds(replace(rows.y, subject=together), int(folds), seed=seed)
     every = np.arange(len(together))
     grouped = rows.groups is not None or rows.y.has_paths
     splits = check_cv(folds).split(rows.x, rows.y.events, together if grouped else None)

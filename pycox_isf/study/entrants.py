@@ -48,13 +48,12 @@ def fit(model: Entrant, rows: Rows) -> Model:
     estimator = clone(model, safe=False)
     if has_fit_parameter(estimator, "duration_col"):
         return _fit_lifelines(estimator, rows)
-    y = rows.y.to_sksurv() if rows.y.is_plain else rows.y.to_records()
     prefix, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else (None, estimator)
     options = {} if rows.weights is None else {"sample_weight": rows.weights}
     if rows.groups is not None and has_fit_parameter(last, "groups"):
         options["groups"] = rows.groups
     named = {f"{prefix}__{name}" if prefix else name: value for name, value in options.items()}
-    return estimator.fit(rows.x, y, **named)
+    return estimator.fit(rows.x, rows.y.for_estimators(), **named)
 
 
 def _label(model: Entrant) -> str:
@@ -77,6 +76,11 @@ def _fit_lifelines(fitter: BaseEstimator, rows: Rows) -> Model:
     y = rows.y
     if y.has_intervals or (y.events > 1).any():
         raise ValueError("Fit lifelines to intervals or competing risks in a function of (x, y).")
+    if y.entry.any() and getattr(fitter, "baseline_estimation_method", None) == "breslow":
+        raise ValueError(
+            "lifelines' Breslow baseline ignores late entry, so its curves would be wrong. Use "
+            'baseline_estimation_method="spline", or a parametric fitter.'
+        )
     roles = {
         "duration_col": y.lower,
         "event_col": y.events,

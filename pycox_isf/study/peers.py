@@ -72,7 +72,7 @@ def _neural(kind: type[tt.Model], rows: Rows) -> tt.Model:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ROUTINE_WARNINGS)
         fits = [_fit_neural(kind, size, rows, stop) for size in SIZES]
-        scores = pd.DataFrame(standard_scores(fit, rows[stop], rows.y.has_status) for fit in fits)
+        scores = pd.DataFrame(standard_scores(fit, rows[stop], rows.y) for fit in fits)
     merits = sum(scores[name] * (1 if HIGHER_IS_BETTER[name] else -1) for name in scores)
     return fits[int(np.argmax(merits))]
 
@@ -145,7 +145,8 @@ def _cox(rows: Rows) -> "CoxnetSurvivalAnalysis | CauseSpecific":
     if y.cause is None:
         return _ridge_cox(rows.x, *_plain(rows))
     durations, _ = _plain(replace(rows, y=replace(y, cause=None)))
-    models = [_ridge_cox(rows.x, durations, y.events == k + 1) for k in range(y.events.max())]
+    seen = np.unique(y.events[y.happened]).tolist()
+    models = {cause: _ridge_cox(rows.x, durations, y.events == cause) for cause in seen}
     return CauseSpecific(models, _coarsened(durations))
 
 
@@ -160,13 +161,15 @@ def _ridge_cox(x: Table, durations: Array, events: Array) -> CoxnetSurvivalAnaly
 class CauseSpecific:
     """Curves from one model of each cause's hazard, summed over the `steps` of time."""
 
-    def __init__(self, models: list[CoxnetSurvivalAnalysis], steps: Array) -> None:
-        self.predictors = [as_predictor(model) for model in models]
+    def __init__(self, models: dict[int, CoxnetSurvivalAnalysis], steps: Array) -> None:
+        self.predictors = {cause: as_predictor(model) for cause, model in models.items()}
         self.steps = steps
 
     def predict_cif(self, x: Table, times: Array) -> Array:
         fine = np.union1d(self.steps, times)
-        totals = np.stack([cumulative_hazard(p.survival(x, fine)) for p in self.predictors], 1)
+        totals = np.zeros((len(x), max(self.predictors), len(fine)))
+        for cause, predictor in self.predictors.items():
+            totals[:, cause - 1] = cumulative_hazard(predictor.survival(x, fine))
         steps = torch.from_numpy(np.diff(totals, prepend=0))
         cif = piece_incidence(steps, steps.sum(1, keepdim=True)).cumsum(-1).numpy()
         return np.moveaxis(cif[..., np.searchsorted(fine, times)], 0, -1)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from .._utils import validation
-from ..data.outcomes import read_weights
+from .._utils.types import Table
+from ..data.outcomes import Outcomes, read_scored
 from ..evaluation import EvalCompeting, EvalSurv
 from ..evaluation.adapters import Model, as_predictor, as_ranker, survival_frame
 from ..evaluation.binned import likelihood_gain
-from ..evaluation.horizon_scores import harrells_concordance
-from ..hazard.target import check_causes
+from ..evaluation.horizon_scores import harrells_concordance, over_causes
+from ..hazard.recording import Recording
 from .datasets import Rows
 
 Scorers: TypeAlias = Mapping[str, Callable[..., float]]
@@ -29,12 +29,11 @@ def standard_names(rows: Rows) -> list[str]:
     return ["c_td", "ibs"] if rows.y.has_status else ["likelihood_gain"]
 
 
-def standard_scores(model: Model, test: Rows, has_status: bool) -> dict[str, float]:
-    """With competing risks, each is the mean over the causes. `has_status` is that of all rows."""
-    y = test.y
-    weights = read_weights(test.weights, len(y))
+def standard_scores(model: Model, test: Rows, whole: Outcomes) -> dict[str, float]:
+    """The `whole` data set's outcomes decide the kind of score, so that all folds have the same."""
+    y, weights = read_scored(test.y, test.weights)
     ranker = as_ranker(model)
-    if ranker and has_status:
+    if ranker and whole.has_status:
         y.refuse_competing("One risk score cannot rank several causes.")
         risk = ranker(test.x)
         validation.refuse(
@@ -43,9 +42,9 @@ def standard_scores(model: Model, test: Rows, has_status: bool) -> dict[str, flo
         return {"c_td": harrells_concordance(risk, y, weights), "ibs": np.nan}
     with warnings.catch_warnings():  # The latest events of a fold may lie anywhere.
         warnings.filterwarnings("ignore", ".* beyond follow-up")
-        if not has_status:
+        if not whole.has_status:
             return {"likelihood_gain": likelihood_gain(as_predictor(model), test.x, y, weights)}
-        return _curve_scores(model, test, weights)
+        return _curve_scores(model, test.x, y, weights, int(whole.events.max()))
 
 
 def own_scores(scorers: Scorers, model: Model, test: Rows, train: Rows) -> dict[str, float]:
@@ -55,26 +54,29 @@ def own_scores(scorers: Scorers, model: Model, test: Rows, train: Rows) -> dict[
         asked = {
             key: offered[key] for key in inspect.signature(scorer).parameters if key in offered
         }
-        found[name] = float(scorer(model, test.x, test.y.to_records(), **asked))
+        try:
+            found[name] = float(scorer(model, test.x, test.y.to_records(), **asked))
+        except Exception as error:
+            raise RuntimeError(f"Your score {name!r} raised {error!r}") from error
     return found
 
 
-def _curve_scores(model: Model, test: Rows, weights: np.ndarray) -> dict[str, float]:
-    y = test.y
-    grid = np.linspace(y.lower.min(), np.quantile(y.lower, BRIER_END), BRIER_TIMES)
+def _curve_scores(
+    model: Model, x: Table, y: Outcomes, weights: np.ndarray, causes: int
+) -> dict[str, float]:
+    exits = y.lower[weights > 0]
+    grid = np.linspace(exits.min(), np.quantile(exits, BRIER_END), BRIER_TIMES)
+    known = Recording.of(y, weights).earlier(grid)
     seen = np.unique(y.lower[y.happened])
-    times = np.unique(np.r_[y.entry.min(), grid, seen[:: len(seen) // MAX_CONCORDANCE_TIMES + 1]])
-    if y.cause is None:
-        single = EvalSurv(survival_frame(model, test.x, times), y, weights=weights)
-        return {
-            "c_td": single.concordance_td("half_ties"),
-            "ibs": single.integrated_brier_score(grid),
-        }
-    cif = np.moveaxis(as_predictor(model).incidence(test.x, times), 0, -1)
-    check_causes(y.events.max(), len(cif))
-    scores = EvalCompeting(cif, times, y, weights=weights)
-    by_cause = [
-        {"c_td": scores.concordance_td(cause), "ibs": scores.integrated_brier_score(cause, grid)}
-        for cause in np.unique(y.events[y.happened])
-    ]
-    return pd.DataFrame(by_cause).mean().to_dict()
+    times = np.unique(np.r_[y.origin, known, seen[:: len(seen) // MAX_CONCORDANCE_TIMES + 1]])
+    if causes <= 1:
+        one = EvalSurv(survival_frame(model, x, times), y, weights=weights)
+        return {"c_td": one.concordance_td("half_ties"), "ibs": one.integrated_brier_score(grid)}
+    cif = np.moveaxis(as_predictor(model).incidence(x, times), 0, -1)
+    if len(cif) == 1:
+        raise ValueError("The outcomes have several causes, and this model tells none apart.")
+    # A cause that the training rows lacked is predicted never to occur.
+    cif = np.pad(cif, [(0, max(causes - len(cif), 0)), (0, 0), (0, 0)])
+    several = EvalCompeting(cif, times, y, weights=weights)
+    briers = [several.integrated_brier_score(cause + 1, grid) for cause in range(causes)]
+    return {"c_td": over_causes(several.concordance_td, y, weights), "ibs": float(np.mean(briers))}

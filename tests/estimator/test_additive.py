@@ -97,7 +97,9 @@ def test_lifting_a_prior_is_nearly_a_refit_without_it(fit):
     own = shrinkage.owners == model.columns_.layout.numbering["arm"]
     precision = member.solution.precision.clone()
     precision[:, shrinkage.chosen[own]] -= shrinkage.excess[:, own]
-    drawn = member.deviations(4000, torch.Generator().manual_seed(0))
+    drawn = member.solution.posteriors[0].deviations(4000, torch.Generator().manual_seed(0))[
+        :, None
+    ]
     shift, drawn = shrinkage.lifted(shrinkage.owners[own].tolist(), member.solution.mode, drawn)
     step, covariance = newton_step(log_posterior(member, precision), member.solution.mode + shift)
     errors = covariance.diagonal().sqrt()

@@ -185,8 +185,8 @@ def test_scores_on_the_day_that_the_study_closes(rng):
     )
     assert scores.auc([0, 30, 60, 61]).isna().tolist() == [True, False, False, True]
     assert scores.brier_score([0, 61]).fillna(-1).tolist() == [0, -1]
-    with pytest.raises(ValueError, match="under observation at time 70"):
-        scores.integrated_brier_score([0, 35, 70])
+    with pytest.warns(UserWarning, match="past follow-up"):
+        assert scores.integrated_brier_score([0, 35, 70]) == scores.integrated_brier_score([0, 35])
 
 
 def test_an_integrated_score_stays_within_its_curve():

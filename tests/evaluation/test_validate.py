@@ -15,10 +15,10 @@ from sksurv.svm import FastSurvivalSVM
 
 from benchmarks import validation
 from benchmarks.validation import FIRST, cohort, model_of
-from pycox_isf import ISFEstimator, diagnostics, interval_censored, right_censored
+from pycox_isf import EvalSurv, ISFEstimator, diagnostics, interval_censored, right_censored
 from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.evaluation import survival_frame, validate
-from pycox_isf.evaluation.group_curves import fine_bins
+from pycox_isf.evaluation.binned import Bins
 from pycox_isf.simulate import Weibull, censor
 
 from ..helpers import split_rows
@@ -110,7 +110,8 @@ def test_without_a_status_there_is_likelihood_and_calibration(rng, kind):
     assert report.scores.estimate.observed_expected == pytest.approx(with_nothing_hidden, abs=0.02)
     assert report.other.scores.high.observed_expected < 0.8
     assert len(report.plot().axes) == 1
-    assert diagnostics.predictive_check(TRUE, x, y, seed=0).p_values["all"] > 0.02
+    cohorts = y.subject % 30 if kind == "paths" else np.arange(3000) % 30
+    assert 0.3 < diagnostics.predictive_check(TRUE, x, y, cohorts, seed=0).p_values.mean() < 0.65
     assert diagnostics.predictive_check(STEEP, x, y, x[:, 0] > 0, seed=0).p_values.max() < 0.02
 
 
@@ -119,7 +120,7 @@ def test_the_marginal_curve_of_intervals_is_turnbulls():
     y = Outcomes.read(
         interval_censored(*np.repeat([[0, 1, 0, 2], [1, 2, 2, np.inf]], [3, 3, 6, 8], 1))
     )
-    bins = fine_bins(y, 2)
+    bins = Bins.lay(y, np.ones(20), 2)
     risks = bins.risk(bins.observed(torch.ones(20).double()), np.array([1, 2]), None)
     assert risks.numpy() == pytest.approx([0.3, 0.6], abs=1e-3)
 
@@ -129,6 +130,26 @@ def test_on_whole_years_the_true_model_is_the_likeliest():
     for rate in 0.085, 0.115:
         wrong = model_of(Weibull(rate, 1.2, [0.7, -0.4]))
         assert diagnostics.compare_likelihood(TRUE, wrong, x, y).estimate > 0.003
+
+
+def test_between_whole_years_the_status_is_that_of_the_last_one():
+    x, y = cohort(5000, 0, years=True)
+    assert validate(TRUE, x, y, 2.9).scores.equals(validate(TRUE, x, y, 2).scores)
+    times = np.linspace(0, 5, 101)
+    true, lagging = (
+        EvalSurv(survival_frame(TRUE, x, at).set_axis(times), y) for at in (times, 0.85 * times)
+    )
+    assert true.integrated_brier_score(times) < lagging.integrated_brier_score(times)
+
+
+@pytest.mark.parametrize("intervals", [False, True])
+def test_rows_of_no_weight_change_nothing(intervals):
+    x, y = cohort(1500, 0, late=True)
+    kept = y.entry > 1
+    if intervals:
+        y = interval_censored(np.maximum(y.lower - 0.3, y.entry + 1e-3), y.upper + 0.2, y.entry)
+    found = validate(TRUE, x, y, 4, weights=kept).scores
+    np.testing.assert_allclose(found, validate(TRUE, x[kept], y[kept], 4).scores, atol=1e-4)
 
 
 def test_each_librarys_model_is_read():

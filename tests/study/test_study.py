@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.svm import FastSurvivalSVM
 
-from pycox_isf import study
+from pycox_isf import competing_risks, study
 from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.study import peers
 
@@ -127,6 +128,16 @@ def test_groups_stay_together_and_reach_the_estimator(data):
     assert study.summary(study.compare(Spy(), data[0], data[1:], **options)).whole.item() == 1
 
 
+def test_a_rare_cause_leaves_the_folds_comparable(data):
+    x, durations, events = data
+    causes = events * (1 + np.arange(300) % 2)
+    causes[np.flatnonzero(events)[0]] = 4
+    sets = dict.fromkeys("ab", (x, competing_risks(durations, causes)))
+    results = study.compare("Cox", sets, folds=KFold(3).split(x), verbose=False)
+    assert len(results) == 6
+    assert results.ibs.max() < 1.3 * results.ibs.min()
+
+
 def test_many_data_sets_are_ranked():
     def blind(x, y):
         return SimpleNamespace(predict=lambda x: np.zeros(len(x)))
@@ -189,7 +200,18 @@ def test_the_cache_knows_when_anything_has_changed(data):
         )
         return tuple(results.fit_seconds)
 
+    def configured(alpha):
+        class Settings:
+            penalty = alpha
+
+            def __call__(self, x, y):
+                return ridge(self.penalty)(x, y)
+
+        return Settings()
+
     variants = [
+        lambda: run(configured(1)),
+        lambda: run(configured(2)),
         lambda: run(ridge(1)),
         lambda: run(ridge(2)),
         lambda: run(CoxPHSurvivalAnalysis(1)),

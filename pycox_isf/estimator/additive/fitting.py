@@ -15,7 +15,7 @@ from ..rows import Rows
 from ..views import View
 from .curvature import Likelihood
 from .interactions import with_interactions
-from .newton import Goal, Solution, solve
+from .newton import Goal, Solution, doubting, solve
 from .posterior import Posterior
 from .priors import Prior
 from .terms import Family, Terms
@@ -37,6 +37,7 @@ class AdditiveFit:
     design: Design
     terms: Terms
     solution: Solution
+    doubted: Solution  # For draws.
     of_categories: Tensor  # Which coefficients are the steady effects of flags and levels.
     rows: Rows
 
@@ -53,12 +54,10 @@ class AdditiveFit:
 
     def deviations(self, count: int, generator: torch.Generator) -> Tensor:
         """Draws from the posterior less its mode, [count, causes, coefficients]."""
-        return torch.stack(
-            [own.deviations(count, generator) for own in self.solution.posteriors], 1
-        )
+        return torch.stack([own.deviations(count, generator) for own in self.doubted.posteriors], 1)
 
     def details(self, count: int, generator: torch.Generator) -> Details:
-        variances = 1 / self.solution.precision[:, np.argmax(self.terms.family == Family.JOINT)]
+        variances = 1 / self.doubted.precision[:, np.argmax(self.terms.family == Family.JOINT)]
         frequencies = torch.randn(count, len(self.basis.stretch), generator=generator)
         phases = 2 * math.pi * torch.rand(count, len(variances), generator=generator)
         return Details(
@@ -93,7 +92,15 @@ def fit_additive(
 
     of_categories = terms.family == Family.LEVELS
     of_categories[terms.family == Family.LINEAR] = view.is_flag
-    return AdditiveFit(basis, design, terms, solution, torch.from_numpy(of_categories), rows)
+    return AdditiveFit(
+        basis,
+        design,
+        terms,
+        solution,
+        doubting(solution, terms, priors),
+        torch.from_numpy(of_categories),
+        rows,
+    )
 
 
 def _waves(nodes: int) -> Tensor:

@@ -16,6 +16,7 @@ MAX_STEPS = 50
 MAX_HALVINGS = 12
 ROUND_OFF = 1e-7  # Of the likelihood, whose terms are float32.
 UPDATES_PER_STEP = 2  # They need no pass over the rows.
+FURTHER_UPDATES = 6
 EXTRA_STEPS = 2  # Beyond those that update the priors, as a rule.
 
 
@@ -59,6 +60,18 @@ def solve(
         if learned and point is solution.point:
             break
     return solution
+
+
+def doubting(solution: Solution, terms: Terms, priors: list[Prior]) -> Solution:
+    """With each prior as wide as further learning would make it.
+
+    Stopping that early predicts well from few rows, but understates how much they leave open.
+    """
+    further = solution
+    for _ in range(FURTHER_UPDATES):
+        further = _around(solution.point, _learn(priors, terms, further), solution.information)
+    widest = solution.precision.minimum(further.precision)
+    return _around(solution.point, widest, solution.information)
 
 
 def _learn(priors: list[Prior], terms: Terms, solution: Solution) -> Tensor:

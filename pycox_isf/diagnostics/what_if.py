@@ -1,0 +1,85 @@
+"""Ask a model about a table in which one column has been changed."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from .._utils import validation
+from .._utils.types import Inputs, Table
+from ..data.frames import as_pandas
+from ..evaluation.adapters import Predictor
+from ..evaluation.bands import Draw, cumulative_hazard
+from ..evaluation.binned import Predicted
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A model's curves for one cause, or for any. `risk` and `steps` read what the others give."""
+
+    predictor: Predictor
+    cause: int | None
+
+    def curves(self, X: Inputs, times: np.ndarray) -> np.ndarray:
+        if self.cause is None:
+            return self.predictor.survival(X, times)
+        incidence = self.predictor.incidence(X, times)
+        validation.choice(self.cause, "cause", tuple(range(1, incidence.shape[1] + 1)))
+        return incidence
+
+    def draws(self, X: Inputs, times: np.ndarray) -> Iterable[Draw]:
+        return self.predictor.draws(X, times, by_cause=self.cause is not None)
+
+    def risk(self, curves: np.ndarray) -> np.ndarray:
+        """[subjects, times]."""
+        return 1 - curves if self.cause is None else curves[:, self.cause - 1]
+
+    def steps(self, curves: np.ndarray) -> np.ndarray:
+        """The cumulative hazard from each time to the next."""
+        if self.cause is None:
+            return np.diff(cumulative_hazard(curves))
+        return Predicted(1 - curves.sum(1), curves).steps[:, self.cause - 1].numpy()
+
+
+def column_of(X: Table, column: Hashable) -> pd.Series:
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame):
+        validation.choice(column, "column", tuple(X.columns))
+        return X[column]
+    if isinstance(X, tuple) or not isinstance(column, int | np.integer):
+        raise TypeError("Give X as a DataFrame with a column's name, or an array with its number.")
+    return pd.Series(np.asarray(X)[:, column]).infer_objects()
+
+
+def with_column(X: Table, column: Hashable, values: object) -> Table:
+    """A copy of X, with one value for all rows or an array of them."""
+    column_of(X, column)  # It must exist.
+    X = as_pandas(X)
+    if not isinstance(X, pd.DataFrame):
+        changed = np.array(X, np.result_type(np.asarray(X), np.float32))
+        changed[:, cast(int, column)] = values
+        return changed
+    changed = X.copy()
+    changed[column] = values
+    return changed
+
+
+def read_pair(values: Sequence[object]) -> tuple[object, object]:
+    if not pd.api.types.is_list_like(values) or len(values) != 2:
+        raise ValueError("`values` must be a pair: the reference, then the value to compare.")
+    reference, compared = values
+    return reference, compared
+
+
+def banded(estimate: np.ndarray, half: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    table = {"estimate": estimate, "low": estimate - half, "high": estimate + half}
+    return pd.DataFrame(table, index)
+
+
+def quantity(cause: int | None, rmst: bool = False) -> str:
+    """What an effect is a difference in. It names the columns of its table, and its plot's axis."""
+    if cause is None:
+        return "restricted mean survival time" if rmst else "survival"
+    return f"time lost to cause {cause}" if rmst else f"incidence of cause {cause}"
