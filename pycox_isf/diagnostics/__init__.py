@@ -8,6 +8,7 @@ from .drivers import importance, partial_effect
 from .effects import hazard_curve, hazard_ratio, survival_difference
 from .likelihoods import Difference, compare_likelihood
 from .replicates import PredictiveCheck, predictive_check
+from .shapley import shap_values
 from .treatment import treatment_effect
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "importance",
     "partial_effect",
     "predictive_check",
+    "shap_values",
     "survival_difference",
     "treatment_effect",
 ]

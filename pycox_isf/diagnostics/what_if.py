@@ -67,7 +67,7 @@ def with_column(X: Table, column: Hashable, values: object) -> Table:
 
 
 def read_pair(values: Sequence[object]) -> tuple[object, object]:
-    if not pd.api.types.is_list_like(values) or len(values) != 2:
+    if not pd.api.types.is_list_like(values) or not len(values) == len(set(values)) == 2:
         raise ValueError("`values` must be a pair: the reference, then the value to compare.")
     reference, compared = values
     return reference, compared

@@ -197,3 +197,17 @@ def test_the_survival_module_is_differentiable_and_exports(model, data):
 def test_bad_requests(call, message):
     with pytest.raises(ValueError, match=message):
         call(*wild(0)[:2])
+
+
+def test_each_subject_may_have_its_own_horizon(model, data, rng):
+    x = data[0][:40]
+    age = rng.uniform(0, 6, 40)
+    ahead = age + rng.uniform(-1, 6, 40).clip(-age)
+    for given in None, age:
+        surv = model.predict_surv(x, times=ahead, given=given)
+        risk = model.predict_risk(x, ahead, given=given, batch_size=7)
+        np.testing.assert_allclose(risk, 1 - surv.diagonal(), atol=1e-6)
+        areas = [model.predict_rmst(x, end, given=given)[k] for k, end in enumerate(ahead)]
+        np.testing.assert_allclose(model.predict_rmst(x, ahead, given=given), areas, atol=1e-6)
+    with pytest.raises(ValueError, match="`horizon` has 3"):
+        model.predict_risk(x, [1, 2, 3])
