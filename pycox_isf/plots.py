@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 from ._utils.types import Vector
 from ._utils.validation import same_order
 from .data.folds import rows_by_label
-from .data.outcomes import Outcomes, OutcomesLike, read_scored
+from .data.outcomes import Outcomes, OutcomesLike
+from .data.weights import read_scored
 from .diagnostics import PredictiveCheck
 from .evaluation.binned import Bins, Predicted
 from .evaluation.curve_frames import check_curves, interpolate, subject_labels
@@ -179,7 +180,7 @@ def importance(table: pd.DataFrame, *, limit: int = 20, ax: Axes | None = None) 
         The axes.
     """
     ax = intervals(table.head(limit), ax=ax)
-    ax.set_xlabel("Log-likelihood a subject lost when shuffled")
+    ax.set_xlabel("Log-likelihood per subject lost when shuffled")
     return ax
 
 

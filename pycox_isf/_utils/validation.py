@@ -52,6 +52,13 @@ def non_negative(values: Vector, name: str) -> np.ndarray:
     return array
 
 
+def one_time(value: float, name: str) -> np.ndarray:
+    """As a vector of one."""
+    if np.ndim(value):
+        raise ValueError(f"`{name}` must be one time, not {value}.")
+    return non_negative(value, name)
+
+
 def rising_times(values: Vector) -> np.ndarray:
     times = non_negative(values, "times")
     if len(times) < 2 or (np.diff(times) <= 0).any():

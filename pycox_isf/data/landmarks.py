@@ -59,6 +59,12 @@ def landmarks(X: Table, y: OutcomesLike, at: Vector) -> Landmarks:
         raise ValueError(f"Nobody is under observation at {asked}. Give times on the clock of `y`.")
     rows = np.concatenate(held)
     final = outcomes[_last_rows(outcomes)[rows]]
+    ending = outcomes.subject_codes[outcomes.happened]
+    if hidden := (np.isin(outcomes.subject_codes[rows], ending) & ~final.happened).sum():
+        validation.warn(
+            f"{hidden} rows are censored at a gap in follow-up, before their subject's event. If "
+            "follow-up was unbroken, let each row begin where the one before it ends."
+        )
     build = right_censored if outcomes.cause is None else competing_risks
     return Landmarks(
         table.iloc[rows].reset_index(drop=True).assign(**{COLUMN: asked.repeat(counts)}),

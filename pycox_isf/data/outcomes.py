@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from .._utils.types import Vector
-from .._utils.validation import non_negative, numbers, refuse, same_length, same_order, warn
+from .._utils.validation import choice, non_negative, numbers, refuse, same_length, same_order, warn
 from .ties import tie_round_off, tie_to
 
 MAX_CAUSES = 100
-LIFE_TABLE_TIMES = 128
 BOUNDS = "entry", "lower", "upper"
 
 
@@ -130,6 +129,9 @@ class Outcomes:
     def of_cause(self, cause: int | None) -> np.ndarray:
         """Which rows end in this cause, or by default in any."""
         return self.happened if cause is None else self.events == cause
+
+    def check_cause(self, cause: int | None) -> None:
+        choice(cause, "cause", (None, *range(1, self.events.max() + 1)))
 
     def require_status(self, user: str) -> None:
         """Raise, with the reason, unless these outcomes have a status."""
@@ -257,42 +259,6 @@ def read_subjects(subjects: Vector, name: str = "subject") -> tuple[np.ndarray, 
     codes, _ = pd.factorize(ids)
     refuse(codes < 0, f"The {name} is missing", "Give every row an ID.", **{name: ids})
     return ids, codes
-
-
-def read_weights(weights: Vector | None, rows: int) -> np.ndarray:
-    if weights is None:
-        return np.ones(rows)
-    values = non_negative(weights, "weights")
-    same_length(outcomes=rows, weights=values)
-    if not values.any():
-        raise ValueError("All `weights` are 0. Give at least one row a positive weight.")
-    return values
-
-
-def read_scored(y: Outcomes, weights: Vector | None) -> tuple[Outcomes, np.ndarray]:
-    """Rows of no weight keep their place, and leave as the first of the others enters."""
-    values = read_weights(weights, len(y))
-    counted = values > 0
-    if counted.all():
-        return y, values
-    origin = y.entry[counted].min()
-    blanked = replace(
-        y,
-        entry=np.where(counted, y.entry, origin),
-        lower=np.where(counted, y.lower, origin),
-        upper=np.where(counted, y.upper, np.inf),
-        cause=None if y.cause is None else y.cause * counted,
-    )
-    return blanked, values
-
-
-def weights_are_counts(y: Outcomes, weights: np.ndarray) -> bool:
-    """Whether weights count subjects, as in a life table, rather than being merely relative.
-
-    A survey's weights may be whole too, but each of its rows is one subject with its own time.
-    """
-    whole = (weights == weights.round()).all()
-    return whole and ((weights == 1).any() or len(np.unique(y.lower)) <= LIFE_TABLE_TIMES)
 
 
 def is_record_array(y: object) -> bool:

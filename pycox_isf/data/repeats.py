@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .outcomes import LIFE_TABLE_TIMES, Outcomes
+from .outcomes import Outcomes
+from .weights import LIFE_TABLE_TIMES
 
 CHANCE_COPIES = 10  # So many look-alikes prove nothing.
 CELLS_PER_PATTERN = 2  # In a table of counts, at least.

@@ -10,8 +10,9 @@ from .._utils import validation
 from .._utils.types import Seed, Table, Vector
 from ..data.frames import as_pandas
 from ..data.number_columns import holds_numbers
-from ..data.outcomes import Outcomes, OutcomesLike, read_scored
+from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import row_count, take
+from ..data.weights import read_scored
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin
 from ..evaluation.binned import Bins, per_subject
@@ -36,7 +37,7 @@ def importance(
     level: float = 0.95,
     seed: Seed = 0,
 ) -> pd.DataFrame:
-    """The log-likelihood a subject that is lost when a column is shuffled.
+    """The log-likelihood per subject that is lost when a column is shuffled.
 
     It tells what this model relies on. Columns that stand in for each other share their part.
 
@@ -104,7 +105,7 @@ def partial_effect(
         `estimate`, `low` and `high` at each value. A model without draws has no band.
     """
     X = as_pandas(X)
-    at = validation.non_negative(float(horizon), "horizon")
+    at = validation.one_time(horizon, "horizon")
     shown = pd.Index(_usual_values(column_of(X, column)) if values is None else values, name=column)
     outlook = Outlook(as_predictor(model), cause)
     some = take(X, np.arange(0, row_count(X), 1 + row_count(X) // ROWS_FOR_BAND))

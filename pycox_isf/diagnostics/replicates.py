@@ -11,8 +11,9 @@ from .._utils.types import Inputs, Seed, Vector
 from ..data.folds import rows_by_label
 from ..data.frames import as_pandas
 from ..data.nonparametric import kaplan_meier
-from ..data.outcomes import Outcomes, OutcomesLike, read_scored
+from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import row_count, take
+from ..data.weights import read_scored
 from ..evaluation.adapters import Model, Predictor, as_predictor
 from ..evaluation.binned import HORIZON, Bins
 from ..evaluation.censoring import Censoring
@@ -69,7 +70,7 @@ def predictive_check(
     outcomes, counts = read_scored(Outcomes.read(y), weights)
     labels = rows_by_label(groups, len(outcomes))
     validation.same_length(X=row_count(X), y=outcomes)
-    validation.choice(cause, "cause", (None, *range(1, outcomes.events.max() + 1)))
+    outcomes.check_cause(cause)
     limits = validation.central_interval(level)
     n = validation.count(n, "n", least=FEWEST_REPLICATES)
     rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ from ..evaluation.censoring import Censoring, censoring_steps, fit_censoring
 from .what_if import Outlook
 
 FEWEST_CENSORED = 30  # For a model of censoring; fewer get Kaplan-Meier's estimate.
-LEAST_FOLLOWED = 0.02
+MAX_WEIGHT = 50
 LEAST_SURVIVAL = 1e-6
 
 
@@ -43,7 +43,7 @@ class Models:
         table = take(self.X, test)
         steps = self._steps()
         followed = np.pad(self._followed(train, test, steps), [(0, 0), (1, 0)], constant_values=1)
-        bounded = followed.clip(LEAST_FOLLOWED)
+        bounded = followed.clip(1 / MAX_WEIGHT)
 
         own_step = np.searchsorted(steps, y.lower)[:, None]
         lost = ~y.happened[:, None] & (own_step == np.arange(len(steps)))

@@ -42,7 +42,7 @@ def shap_values(
     """
     import shap
 
-    at = validation.non_negative(float(horizon), "horizon")
+    at = validation.one_time(horizon, "horizon")
     outlook = Outlook(as_predictor(model), cause)
     named = isinstance(as_pandas(X), pd.DataFrame)
     explained, others = (pd.DataFrame(as_pandas(part)) for part in (X, background))

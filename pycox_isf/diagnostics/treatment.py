@@ -15,14 +15,16 @@ from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import take
 from ..data.ties import tie_to
+from ..evaluation.censoring import Censoring
 from ..evaluation.influence import Estimate
 from .propensity import propensities
 from .residuals import Models
 from .what_if import column_of, quantity, read_pair, with_column
 
 FEWEST_IN_ARM = 20
-LEAST_CHANCE = 0.04  # Of a treatment, as a share of its mean chance; and of being followed.
-MOST_UNLIKELY = 0.05  # The share of subjects who may fall below that.
+LEAST_CHANCE = 0.04  # Of a treatment, as a share of its mean chance.
+LEAST_FOLLOWED = 0.04
+MOST_UNLIKELY = 0.05  # The share of subjects who may fall below either.
 AREA_STEPS = 200
 
 
@@ -47,6 +49,8 @@ def treatment_effect(
     every common cause of treatment and outcome and nothing that the treatment affects, that each
     could have had either treatment, and that censoring is unrelated to the outcome given X. It is
     then consistent if the outcome's model is right, or else those of treatment and censoring.
+    It refuses data in which many had almost no chance of a treatment, or of being followed to the
+    last time. Where a few had, their weights are capped.
 
     Arguments:
         estimator: an unfitted one, such as `ISFEstimator()`. It models the outcome and, apart from
@@ -58,7 +62,8 @@ def treatment_effect(
         times: when to evaluate.
         level: the intervals' coverage.
         rmst: give the area under the curve up to each time instead.
-        cause: give the rise in this cause's incidence instead.
+        cause: give the rise in this cause's incidence instead or, with `rmst`, in the time lost
+            to it. The estimator must then take competing risks.
         propensity: a scikit-learn classifier of the treatment, from the other columns as numbers.
             By default, a blend of logistic regression, splines and boosted trees.
         folds: each subject's models are fitted on the other folds.
@@ -71,11 +76,20 @@ def treatment_effect(
     validation.central_interval(level)
     pair = read_pair(values)
     X, outcomes, treated = _two_arms(as_pandas(X), Outcomes.read(y), column, pair)
-    validation.choice(cause, "cause", (None, *range(1, outcomes.events.max() + 1)))
+    outcomes.check_cause(cause)
+    if cause is None:
+        outcomes = replace(outcomes, cause=None)
     asked = validation.non_negative(times, "times")
+    if not asked.any():
+        raise ValueError("Give at least one of `times` after 0.")
     ends = tie_to(asked, np.unique(outcomes.lower))
-    if estimator.get_params().get("random_state", seed) is None:
-        estimator = clone(estimator).set_params(random_state=seed)
+    for value, arm in zip(pair, (~treated, treated), strict=True):
+        _check_followed(Censoring(outcomes[arm]).chance(ends.max()), ends.max(), value)
+    settings = estimator.get_params()
+    unseeded = [
+        name for name in settings if name.endswith("random_state") and settings[name] is None
+    ]
+    estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
 
     # Folds that are balanced in treatment too.
     splits = split_folds(replace(outcomes, cause=2 * outcomes.events + treated), folds, seed=seed)
@@ -96,7 +110,8 @@ def treatment_effect(
         residuals, followed[test] = models.residuals(outlook, train, test)
         signed = np.where(treated[test], 1 / chances[test], -1 / (1 - chances[test]))
         effects[test] = active - control + signed[:, None] * residuals
-    _check_followed(followed, ends.max())
+    for value, arm in zip(pair, (~treated, treated), strict=True):
+        _check_followed(followed[arm], ends.max(), value)
 
     if rmst:
         areas = np.pad((effects * np.diff(edges)).cumsum(1), [(0, 0), (1, 0)])
@@ -130,7 +145,10 @@ def _two_arms(
                 "needed. Give two of its values; divide a dose into groups first."
             )
     rows = np.flatnonzero(arms[0] | arms[1])
-    return take(X if isinstance(X, pd.DataFrame) else np.asarray(X), rows), y[rows], arms[1][rows]
+    X = take(X if isinstance(X, pd.DataFrame) else np.asarray(X), rows)
+    if given.dtype == "category":
+        X = with_column(X, column, given.array.take(rows).remove_unused_categories())
+    return X, y[rows], arms[1][rows]
 
 
 def _with_overlap(
@@ -149,9 +167,9 @@ def _with_overlap(
     return chances.clip(least, most)
 
 
-def _check_followed(chances: np.ndarray, time: float) -> None:
-    if (lost := np.mean(chances < LEAST_CHANCE)) > MOST_UNLIKELY:
+def _check_followed(chances: np.ndarray, time: float, value: object) -> None:
+    if (lost := np.mean(chances < LEAST_FOLLOWED)) > MOST_UNLIKELY:
         raise ValueError(
-            f"{lost:.0%} of subjects had almost no chance of being followed to time {time:g}. "
-            "Give earlier `times`."
+            f"{lost:.0%} of those with {value!r} had almost no chance of being followed to time "
+            f"{time:g}. Give earlier `times`."
         )

@@ -26,7 +26,8 @@ class Outlook:
         if self.cause is None:
             return self.predictor.survival(X, times)
         incidence = self.predictor.incidence(X, times)
-        validation.choice(self.cause, "cause", tuple(range(1, incidence.shape[1] + 1)))
+        if validation.count(self.cause, "cause") > incidence.shape[1]:
+            raise ValueError(f"The model was fitted to no event of cause {self.cause}.")
         return incidence
 
     def draws(self, X: Inputs, times: np.ndarray) -> Iterable[Draw]:
@@ -63,6 +64,10 @@ def with_column(X: Table, column: Hashable, values: object) -> Table:
         return changed
     changed = X.copy()
     changed[column] = values
+    kind = X[column].dtype
+    # An encoder in a Pipeline needs the same categories.
+    if kind == "category" and np.ndim(values) == 0 and values in kind.categories:
+        changed[column] = changed[column].astype(kind)
     return changed
 
 

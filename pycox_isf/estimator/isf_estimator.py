@@ -19,8 +19,9 @@ from .._utils.forks import keep_children_serial
 from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
-from ..data.outcomes import Outcomes, OutcomesLike, read_scored, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import split
+from ..data.weights import read_scored, read_weights
 from ..evaluation.adapters import as_predictor
 from ..evaluation.binned import likelihood_gain
 from ..evaluation.horizon_scores import harrells_concordance, over_causes
@@ -151,7 +152,7 @@ class ISFEstimator(Bands, BaseEstimator):
         Returns:
             Harrell's concordance of `predict`, as in scikit-survival; with competing risks, the
             mean of each cause's, weighted by its events. Intervals and start-stop rows, which have
-            none, get the gain in log-likelihood a subject over a model with no covariates.
+            none, get the gain in log-likelihood per subject over a model with no covariates.
         """
         validation.same_order(X, y, sample_weight)
         outcomes, weights = read_scored(Outcomes.read(y), sample_weight)

@@ -89,7 +89,7 @@ def _overview(record: Record | None, end: float) -> pd.Series:
         **events,
         "median time last seen": record["median_follow_up"],
         "end of follow-up": end,
-        "held-out log-likelihood a row, over no covariates": record["held_out_gain"],
+        "held-out log-likelihood per row, over no covariates": record["held_out_gain"],
     }
     return pd.Series(figures, name="value")
 

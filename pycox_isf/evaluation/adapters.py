@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -40,6 +41,9 @@ class Predictor(Protocol):
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         """Random times [subjects, n], which are right up to `end`."""
+
+    def late(self, given: np.ndarray) -> "Predictor":
+        """For the hazards after each subject's own time, by when a curve may have underflowed."""
 
     def for_contrast(self, before: Table, after: Table) -> "Predictor":
         """With no shrinkage of what differs between the two. It raises on unseen levels."""
@@ -149,6 +153,14 @@ class _Single:
             drawn = sample(self.prepare(X), n, seed=rng)
         return np.asarray(drawn[0] if isinstance(drawn, tuple) else drawn)
 
+    def late(self, given: np.ndarray) -> Predictor:
+        frames = getattr(self.model, "predict_surv_df", None)
+        if frames is None or "given" not in inspect.signature(frames).parameters:
+            return self
+        names = [name for name in ("predict_surv_df", "predict_cif") if hasattr(self.model, name)]
+        methods = {name: partial(getattr(self.model, name), given=given) for name in names}
+        return _single(SimpleNamespace(**methods), self.prepare)
+
     def for_contrast(self, before: Table, after: Table) -> Predictor:
         columns = getattr(self.model, "columns_", None)
         unshrunk = getattr(self.model, "_unshrunk", None)
@@ -178,6 +190,9 @@ class _Committee:
 
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         return _inverted(self, X, n, end, rng)
+
+    def late(self, given: np.ndarray) -> Predictor:
+        return _Committee([member.late(given) for member in self.members])
 
     def for_contrast(self, before: Table, after: Table) -> Predictor:
         return _Committee([member.for_contrast(before, after) for member in self.members])

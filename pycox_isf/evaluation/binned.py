@@ -16,7 +16,7 @@ from ..hazard.likelihood import log_likelihood_of_rates, piece_incidence
 from ..hazard.recording import Recording
 from ..hazard.target import Target, check_causes
 from .adapters import Predictor
-from .bands import cumulative_hazard
+from .bands import FLOAT32_TINY, cumulative_hazard
 from .influence import maximise
 
 BINS = 20
@@ -40,6 +40,8 @@ class Predicted:
     def steps(self) -> Tensor:
         """Each cause's cumulative hazard over each bin."""
         total = np.diff(cumulative_hazard(self.survival)).clip(LEAST_STEP)
+        underflowed = self.survival[:, 1:] <= FLOAT32_TINY
+        total = np.where(underflowed, np.maximum.accumulate(total, 1), total)
         gains = np.diff(self.incidence).clip(LEAST_STEP**2)
         return torch.from_numpy(total[:, None] * gains / gains.sum(1, keepdims=True))
 
@@ -95,6 +97,8 @@ class Bins:
 
     def read(self, predictor: Predictor, X: Inputs, cause: int | None = None) -> Predicted:
         """A model that knows no causes is taken to predict `cause`, if one is named."""
+        if self.edges[0] > 0 or self.target.entry.any():
+            predictor = predictor.late(self.edges[self.target.entry.long().numpy()])
         survival = predictor.survival(X, self.edges)
         if self.causes == 1:
             return Predicted(survival, 1 - survival[:, None])
@@ -153,7 +157,7 @@ class Bins:
         return by_cause.sum(1) if cause is None else by_cause[:, cause - 1]
 
     def gain(self, steps: Tensor, weights: Tensor, y: Outcomes) -> Tensor:
-        """In log-likelihood a subject, over the true curve with no covariates."""
+        """In log-likelihood per subject, over the true curve with no covariates."""
         marginal = self.observed(weights.detach())
         gains = self.log_likelihood(steps) - self.log_likelihood(marginal)
         # Being fitted to these rows, the marginal curve is too likely by half a nat a step.

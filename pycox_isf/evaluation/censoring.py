@@ -12,8 +12,9 @@ from torch import Tensor
 from .._utils import validation
 from .._utils.types import Table, Vector
 from ..data.nonparametric import RiskSets
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights
+from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.ties import tie_to
+from ..data.weights import read_weights
 from .adapters import Predictor, as_predictor
 from .curve_frames import check_curves
 
@@ -74,7 +75,7 @@ class Censoring:
         times = censoring_steps(censored)
         scored = X if X_scored is None else X_scored
         curves = fit_censoring(model, X, outcomes).survival(scored, times)
-        return cls._from_curves(pd.DataFrame(curves.T, times), "post")
+        return cls._from_curves(pd.DataFrame(curves.T, times), len(curves), "post")
 
     def chance(self, times: Vector) -> np.ndarray:
         """The chance of being under observation.
@@ -100,9 +101,10 @@ class Censoring:
         return censoring
 
     @classmethod
-    def _from_curves(cls, curves: pd.DataFrame, steps: str) -> Self:
+    def _from_curves(cls, curves: pd.DataFrame, subjects: int, steps: str) -> Self:
         """From pycox's form, read at the row before a time ("post") or after it ("pre")."""
-        check_curves(curves, curves.shape[-1])
+        check_curves(curves, subjects)
+        validation.choice(steps, "steps", ("post", "pre"))
         values = curves.to_numpy(float)
         parts = (np.ones_like(values[:1]), values) if steps == "post" else (values, values[-1:])
         return cls._of(curves.index.to_numpy(float), torch.from_numpy(np.vstack(parts)))

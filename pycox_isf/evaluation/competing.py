@@ -8,7 +8,8 @@ import torch
 
 from .._utils import validation
 from .._utils.types import Values, Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_scored
+from ..data.outcomes import Outcomes, OutcomesLike
+from ..data.weights import read_scored
 from .censoring import Censoring
 from .cohort import Cohort
 from .curve_frames import check_curves, from_entry

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .._utils.types import Vector
-from ..data.outcomes import Outcomes, read_weights
+from ..data.outcomes import Outcomes
+from ..data.weights import read_weights
 from .cohort import Cohort, Status
 from .pairs import Pairing, pairings, sums_before
 

@@ -13,8 +13,9 @@ import torch
 
 from .._utils import validation
 from .._utils.types import Seed, Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_scored
+from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.ties import tie_to
+from ..data.weights import read_scored
 from . import calibration
 from .censoring import Censoring
 from .cohort import Cohort
@@ -111,9 +112,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         if isinstance(censor_surv, pycox.evaluation.EvalSurv):
             return self.add_censor_est(censor_surv.surv, censor_surv.steps)
         if not (censor_surv is None or isinstance(censor_surv, Censoring)):
-            validation.choice(steps, "steps", ("post", "pre"))
-            check_curves(censor_surv, len(self._cohort.y))
-            censor_surv = Censoring._from_curves(censor_surv, steps)
+            censor_surv = Censoring._from_curves(censor_surv, len(self.durations), steps)
         self._cohort = replace(self._cohort, given_censoring=censor_surv)
         return self
 

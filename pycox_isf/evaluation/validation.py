@@ -7,9 +7,10 @@ from scipy import special
 from .._utils import validation
 from .._utils.types import Inputs, Vector
 from ..data.frames import as_pandas
-from ..data.outcomes import Outcomes, OutcomesLike, read_scored
+from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import row_count
 from ..data.ties import tie_to
+from ..data.weights import read_scored
 from ..hazard.recording import Recording
 from .adapters import Model, as_predictor, as_ranker
 from .assessments import Assessment, OfHazards, OfRanking, OfRisks, predicted_risks
@@ -106,11 +107,9 @@ def validate(
 
 
 def _checked_horizon(horizon: float, y: Outcomes, weights: np.ndarray, cause: int | None) -> float:
-    if np.ndim(horizon):
-        raise ValueError(f"`horizon` must be one time, not {horizon}.")
     if cause is not None:
         validation.count(cause, "cause")
-    asked = tie_to(validation.non_negative(horizon, "horizon"), np.unique(y.last_seen))
+    asked = tie_to(validation.one_time(horizon, "horizon"), np.unique(y.last_seen))
     if asked > y.last_seen.max():
         raise ValueError(
             f"Follow-up ends at {y.last_seen.max():g}, before time {horizon:g}. Give an earlier "

@@ -62,7 +62,7 @@ class Curves:
     def cause_at(self, times: np.ndarray, draws: np.ndarray) -> Tensor:
         """The causes that uniform `draws` pick for events at `times` [n, m]."""
         piece, _ = self._locate(times)
-        bars = _pick(self._shares().cumsum(1)[:, :-1], piece[:, None])
+        bars = _pick(self._shares().cumsum(1)[:, :-1], piece)
         return 1 + (bars < self._tensor(draws)[:, None]).sum(1)
 
     def hazard(self, times: np.ndarray, cause: int | None = None) -> Tensor:
@@ -121,4 +121,6 @@ class Curves:
 
 
 def _pick(values: Tensor, columns: Tensor) -> Tensor:
+    if columns.ndim == 2 and values.ndim == 3:  # Each subject's own, for all causes.
+        columns = columns[:, None]
     return values.gather(-1, columns.expand(*values.shape[:-1], columns.shape[-1]))

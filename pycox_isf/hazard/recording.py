@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.outcomes import Outcomes, weights_are_counts
+from ..data.outcomes import Outcomes
+from ..data.weights import weights_are_counts
 
 MIN_TIES = 3
 HEAP_TIES = 10  # So many, right after a lone event, are a heap among finely recorded times.

@@ -106,5 +106,5 @@ def check_causes(highest: int, causes: int) -> None:
     if highest > causes:
         raise ValueError(
             f"The outcomes hold cause {highest}, but the model knows {causes}. "
-            "Build it with `causes=labtrans.causes`."
+            "Fit it to competing risks; an `ISF` needs `causes=labtrans.causes`."
         )

@@ -100,7 +100,7 @@ class Inference(ABC):
             return OwnTimes(name)
         validation.same_order(input, times)
         at = self._times(times, name)
-        validation.refuse(np.isinf(at), f"`{name}` is infinite", "Give real times.", **{name: at})
+        validation.non_negative(at, name)
         return OwnTimes(name, at[:, None] if np.ndim(times) else at)
 
     def _ask(

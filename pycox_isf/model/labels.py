@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from .._utils import validation
 from .._utils.types import Vector
-from ..data.outcomes import Outcomes, OutcomesLike, read_weights, weights_are_counts
+from ..data.outcomes import Outcomes, OutcomesLike
+from ..data.weights import read_weights, weights_are_counts
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from ..hazard.grid import Grid, check_size
 from ..hazard.memory import Memory, remember

@@ -73,7 +73,7 @@ class Predictions(Inference):
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
-            horizon: where the area ends, shared or one per subject.
+            horizon: where the area ends (from 0, not from `given`), shared or one per subject.
             given: a time survived so far, shared or one per subject.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
@@ -82,7 +82,6 @@ class Predictions(Inference):
             [subjects].
         """
         known = self._own_times(given, X, "given")
-        validation.non_negative(horizon, "horizon")
         ends = self._own_times(horizon, X, "horizon")
         return self._ask(
             lambda curves, rows: curves.restricted_mean(np.asarray(ends[rows]), known[rows]),
@@ -105,8 +104,9 @@ class Predictions(Inference):
 
         Arguments:
             X: the subjects' features, in a form that `fit` takes.
-            horizon: a time, shared or one per subject. Without one, this is a score for ranking:
-                the mean over the grid's cuts, which by default follow the events.
+            horizon: a time on the clock of training (not from `given`), shared or one per subject.
+                Without one, this is a score for ranking: the mean over the grid's cuts, which by
+                default follow the events.
             given: a time survived so far, shared or one per subject.
             cause: one of the competing causes; by default any.
             batch_size: the rows read at once.

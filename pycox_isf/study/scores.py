@@ -9,7 +9,8 @@ import numpy as np
 
 from .._utils import validation
 from .._utils.types import Table
-from ..data.outcomes import Outcomes, read_scored
+from ..data.outcomes import Outcomes
+from ..data.weights import read_scored
 from ..evaluation import EvalCompeting, EvalSurv
 from ..evaluation.adapters import Model, as_predictor, as_ranker, survival_frame
 from ..evaluation.binned import likelihood_gain

@@ -14,7 +14,8 @@ def test_rows_outcomes_and_groups():
         subjects, [0, 2, 0, 4, 3, 5], [3, 5, 2, 6, 4, 9], [0, 0, 0, 1, 2, 1], competing=True
     )
     X = pd.DataFrame({"value": pd.Categorical(list("pqrstu"))}, index=range(10, 16))
-    table, outcomes, groups = landmarks(X, y, [3.5, 0, 2])
+    with pytest.warns(UserWarning, match="2 rows are censored at a gap"):
+        table, outcomes, groups = landmarks(X, y, [3.5, 0, 2])
     assert table.dtypes.iloc[0] == "category"
     assert list(zip(groups, *table.T.to_numpy(), outcomes.lower, outcomes.cause, strict=True)) == [
         ("b", "p", 0, 3, 0),  # Censored where the gap begins.

@@ -96,9 +96,14 @@ def test_every_effect_takes_a_cause(rng):
         np.testing.assert_allclose(
             along.estimate, [control[cause - 1, 2], treated[cause - 1, 2]], atol=0.03
         )
+        own = rng.uniform(0, 5, 200)
+        by_own = model.predict_cif(some, own, given=own / 2)[cause - 1].diagonal()
+        np.testing.assert_allclose(
+            model.predict_risk(some, own, given=own / 2, cause=cause), by_own, atol=1e-6
+        )
         risk = model.risk_function(4, cause)(some)
         np.testing.assert_allclose(risk, model.predict_cif(some, 4)[cause - 1, 0], atol=1e-6)
-    with pytest.raises(ValueError, match="`cause` must be one of"):
+    with pytest.raises(ValueError, match="no event of cause 3"):
         diagnostics.hazard_curve(model, some, times, cause=3)
 
 

@@ -5,7 +5,9 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.preprocessing import OneHotEncoder
 
 from benchmarks import effects
 from pycox_isf import ISFEstimator, competing_risks, plots, right_censored
@@ -98,15 +100,28 @@ def test_the_colon_trial_gives_rs_effect():
     assert high - low < 1.2 * (0.182 - 0.041)
 
 
+def test_a_pipeline_on_a_trial_of_three_arms(rng):
+    x = confounded(rng, 1500)
+    arm = np.where(rng.random(1500) < 0.3, "other", np.where(x[:, 0], "drug", "none"))
+    X = pd.DataFrame({"arm": pd.Categorical(arm), "frailty": x[:, 1]})
+    model = make_pipeline(OneHotEncoder(), CoxPHSurvivalAnalysis())
+    found = treatment_effect(
+        model, X, observed(TRUTH.sample(x, seed=0), 5), "arm", ("none", "drug"), 3
+    )
+    assert found.low[3] < true_gain(x, [3]).item() < found.high[3]
+
+
 def test_refusals(rng):
     x = confounded(rng, 600, strength=6)
     life = TRUTH.sample(x, seed=0)
     trial = np.c_[np.arange(600) % 2, x[:, 1]]
+    rare = np.c_[np.arange(600) < 25, x[:, 1]]
     for table, y, values, time, message in [
         (x, observed(life, 5), (0, 1), 3, "overlap poorly.*no chance of"),
         (trial, observed(life, 5), (0, 2), 3, "is 2 in 0 rows"),
         (trial, observed(life, 5), (1, 1), 3, "must be a pair"),
         (trial, observed(life, 5), (0, 1), 9, "followed to time 9"),
+        (rare, observed(life, np.where(rare[:, 0], 1, 9)), (0, 1), 3, "with 1 had almost no"),
         (trial, right_censored(life, life > 0, life / 2), (0, 1), 3, "Entry is delayed"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -15,7 +15,14 @@ from sksurv.svm import FastSurvivalSVM
 
 from benchmarks import validation
 from benchmarks.validation import FIRST, cohort, model_of
-from pycox_isf import EvalSurv, ISFEstimator, diagnostics, interval_censored, right_censored
+from pycox_isf import (
+    EvalSurv,
+    ISFEstimator,
+    diagnostics,
+    interval_censored,
+    right_censored,
+    start_stop,
+)
 from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.evaluation import survival_frame, validate
 from pycox_isf.evaluation.binned import Bins
@@ -113,6 +120,24 @@ def test_without_a_status_there_is_likelihood_and_calibration(rng, kind):
     cohorts = y.subject % 30 if kind == "paths" else np.arange(3000) % 30
     assert 0.3 < diagnostics.predictive_check(TRUE, x, y, cohorts, seed=0).p_values.mean() < 0.65
     assert diagnostics.predictive_check(STEEP, x, y, x[:, 0] > 0, seed=0).p_values.max() < 0.02
+
+
+def test_a_late_row_keeps_its_hazard_where_its_curve_from_0_underflows(rng):
+    """A crisis multiplies the hazard by 600."""
+    onset = rng.uniform(0, 10, 600)
+    entry = np.r_[np.zeros(600), onset]
+    exits = np.r_[onset, onset + rng.exponential(1 / 30, 600)]
+    died = np.r_[rng.random(600) < 0.25, np.ones(600, bool)]
+    rows = np.r_[np.ones(600, bool), ~died[:600]]
+    y = start_stop(np.r_[:600, :600][rows], entry[rows], exits[rows], died[rows])
+    x = (entry[rows, None] > 0) * 1.0
+    model = ISFEstimator(random_state=0).fit(x, y)
+    constant = model_of(Weibull(0.2))
+    exact = (
+        model.log_likelihood(x, y).sum() - (np.log(0.2) * died - 0.2 * (exits - entry))[rows].sum()
+    )
+    gain = diagnostics.compare_likelihood(model, constant, x, y, bins=np.arange(1, 12))
+    assert gain.estimate == pytest.approx(exact / 600, rel=0.03)
 
 
 def test_the_marginal_curve_of_intervals_is_turnbulls():
