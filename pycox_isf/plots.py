@@ -18,7 +18,7 @@ from .data.weights import read_scored
 from .diagnostics import PredictiveCheck
 from .evaluation.binned import Bins, Predicted
 from .evaluation.curve_frames import check_curves, interpolate, subject_labels
-from .evaluation.group_curves import FINE_BINS, group_risks
+from .evaluation.group_curves import FINE_BINS, expected_curve, observed_curve
 
 Tables: TypeAlias = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
 """One table, or several by their labels in the legend."""
@@ -86,16 +86,11 @@ def survival(
     y, counts = read_scored(replace(Outcomes.read(y), cause=None), weights)
     check_curves(surv, len(y))
     ax = _axes(ax, "Time", "Survival (steps: observed)")
-    bins = Bins.lay(y, counts, min(y.last_seen.max(), surv.index[-1]), FINE_BINS)
-    at_edges = interpolate(surv, bins.edges[:, None]).T
-    predicted = Predicted(at_edges, 1 - at_edges[:, None])
     lines = {}
     for label, rows in rows_by_label(groups, len(y)).items():
-        observed, expected = group_risks(y[rows], counts[rows], bins[rows], predicted[rows], None)
-        if not y.entry.any():  # The same curve, at all of its times.
-            expected = 1 - surv.iloc[:, rows] @ (counts[rows] / counts[rows].sum())
-        (lines[label],) = ax.plot(1 - expected)
-        ax.plot(1 - observed, color=lines[label].get_color(), drawstyle="steps-post", linewidth=0.7)
+        (lines[label],) = ax.plot(_expected_survival(surv.iloc[:, rows], y[rows], counts[rows]))
+        observed = 1 - observed_curve(y[rows], counts[rows], None)
+        ax.plot(observed, color=lines[label].get_color(), drawstyle="steps-post", linewidth=0.7)
     ax.set_ylim(0, 1.02)
     return _legend(ax, lines)
 
@@ -247,6 +242,14 @@ def intervals(tables: Tables, *, zero: bool = True, ax: Axes | None = None) -> A
     if zero:
         ax.axvline(0, color="grey", linewidth=0.8)
     return _legend(ax, lines)
+
+
+def _expected_survival(surv: pd.DataFrame, y: Outcomes, weights: np.ndarray) -> pd.Series:
+    if not y.entry.any():
+        return surv @ (weights / weights.sum())
+    bins = Bins.lay(y, weights, min(y.last_seen.max(), surv.index[-1]), FINE_BINS)
+    at_edges = interpolate(surv, bins.edges[:, None]).T
+    return 1 - expected_curve(bins, Predicted(at_edges, 1 - at_edges[:, None]), weights, None)
 
 
 def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:

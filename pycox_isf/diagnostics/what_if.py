@@ -66,7 +66,7 @@ def with_column(X: Table, column: Hashable, values: object) -> Table:
     changed[column] = values
     kind = X[column].dtype
     # An encoder in a Pipeline needs the same categories.
-    if kind == "category" and np.ndim(values) == 0 and values in kind.categories:
+    if kind == "category" and pd.api.types.is_scalar(values) and values in kind.categories:
         changed[column] = changed[column].astype(kind)
     return changed
 

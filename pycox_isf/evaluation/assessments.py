@@ -1,6 +1,7 @@
 """One model on one cohort: its scores, and the tables behind its plots."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,20 +11,18 @@ import torch
 from torch import Tensor
 
 from .._utils.types import Inputs
-from ..data.outcomes import Outcomes
 from ..hazard.target import check_causes
 from . import calibration, horizon_scores
 from .adapters import Predictor
 from .binned import Bins
 from .cohort import Cohort, Status
 from .curve_frames import from_entry
-from .group_curves import FINE_BINS, group_risks
+from .group_curves import by_risk_group, expected_curve
 from .influence import RISK, Units, differentiating
 from .recalibration import Recalibration, Regression, suits_cox
 
 CURVE_POINTS = 40
 CURVE_RANGE = 0.01, 0.99  # Quantiles of the predictions.
-RISK_GROUPS = 4
 DECILES = 10
 THRESHOLDS = np.linspace(0.01, 0.99, 99)
 
@@ -50,6 +49,10 @@ def predicted_risks(
 
 
 class Assessment(ABC):
+    """It holds predictions and no model, so a later fit cannot change a report's plots."""
+
+    cohort: Cohort
+    risk: np.ndarray
     horizon: float
 
     @abstractmethod
@@ -63,6 +66,11 @@ class Assessment(ABC):
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {}
+
+    def _groups(self, expected_of: Callable[[np.ndarray], pd.Series]) -> pd.DataFrame:
+        y = self.cohort.y
+        weights = self.cohort.weights.detach().numpy()
+        return by_risk_group(y, weights, self.cohort.cause, self.risk, self.horizon, expected_of)
 
 
 @dataclass
@@ -93,8 +101,6 @@ class OfRisks(OfRanking):
     risks: np.ndarray
     units: Units
     level: float
-    predictor: Predictor
-    X: Inputs
 
     def scores(self) -> dict[str, Tensor]:
         risk = torch.from_numpy(self.risk)
@@ -120,7 +126,6 @@ class OfRisks(OfRanking):
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         cohort = self.cohort
-        weights = cohort.weights.detach().numpy()
         least, most = horizon_scores.quantiles(cohort, self.status, self.risk, CURVE_RANGE)
         predicted = np.linspace(least, most, CURVE_POINTS)
         band = self.units.estimate(self._curve(predicted)).interval(self.level, RISK)
@@ -130,21 +135,22 @@ class OfRisks(OfRanking):
             ),
             "deciles": calibration.by_group(cohort, self.risk, self.horizon, DECILES, self.level),
             "over time": self._over_time(),
-            "groups": _groups(
-                self.predictor, self.X, cohort.y, weights, self.horizon, cohort.cause
-            ),
+            "groups": self._groups(self._expected_of),
             "decisions": self._decisions().loc[: max(most, THRESHOLDS[1])],
         }
+
+    def _expected_of(self, rows: np.ndarray) -> pd.Series:
+        shares = horizon_scores.population(self.cohort, self.status).detach().numpy()[rows]
+        risks = self.risks[:, rows] @ shares / (shares.sum() or np.nan)
+        return pd.Series(np.r_[0, risks], np.r_[self.cohort.y.origin, self.times])
 
     def _over_time(self) -> pd.DataFrame:
         rows = []
         for time, risk in zip(self.times, self.risks, strict=True):
             status = self.cohort.status(np.array([time]))
-            scores = (
-                horizon_scores.auc(status, risk),
-                *_brier_scores(status, torch.from_numpy(risk)),
-            )
-            rows.append([score.item() for score in scores])
+            auc = horizon_scores.auc(status, risk)
+            brier, null = _brier_scores(status, torch.from_numpy(risk))
+            rows.append([auc.item(), brier.item(), null.item()])
         columns = ["auc", "brier", "brier of no covariates"]
         return pd.DataFrame(rows, pd.Index(self.times, name="time"), columns)
 
@@ -161,38 +167,36 @@ class OfRisks(OfRanking):
         return pd.DataFrame(benefits, pd.Index(THRESHOLDS, name="threshold"))
 
 
-@dataclass
 class OfHazards(Assessment):
     """For intervals and start-stop rows, where nobody's status at the horizon can be scored."""
 
-    y: Outcomes
-    units: Units
-    horizon: float
-    cause: int | None
-    predictor: Predictor
-    X: Inputs
+    def __init__(self, cohort: Cohort, horizon: float, predictor: Predictor, X: Inputs) -> None:
+        y = cohort.y
+        self.cohort = cohort
+        self.horizon = horizon
+        self.counts = cohort.weights.detach().numpy()
+        self.bins = Bins.lay(y, self.counts, horizon)
+        self.predicted = self.bins.read(predictor, X)
+        self.whole = Bins.lay(y, self.counts)
+        self.steps = self.whole.read(predictor, X).steps
+        (self.risk,) = predicted_risks(predictor, X, np.array([horizon]), y.origin, cohort.cause)
 
     def scores(self) -> dict[str, Tensor]:
-        weights = self.units.weights
-        bins = Bins.lay(self.y, weights.detach().numpy(), self.horizon)
-        whole = Bins.lay(self.y, weights.detach().numpy())
-        predicted = bins.read(self.predictor, self.X)
+        weights = self.cohort.weights
         observed, expected = (
-            bins.risk(steps, np.array([self.horizon]), self.cause)[0]
-            for steps in (bins.observed(weights), bins.expected(predicted, weights))
+            self.bins.risk(steps, np.array([self.horizon]), self.cohort.cause)[0]
+            for steps in (self.bins.observed(weights), self.bins.expected(self.predicted, weights))
         )
-        return {
-            "likelihood_gain": whole.gain(
-                whole.read(self.predictor, self.X).steps, weights, self.y
-            ),
-            "observed_expected": observed / expected,
-        }
+        gain = self.whole.gain(self.steps, weights, self.cohort.y)
+        return {"likelihood_gain": gain, "observed_expected": observed / expected}
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        weights = self.units.weights.detach().numpy()
-        return {
-            "groups": _groups(self.predictor, self.X, self.y, weights, self.horizon, self.cause)
-        }
+        return {"groups": self._groups(self._expected_of)}
+
+    def _expected_of(self, rows: np.ndarray) -> pd.Series:
+        return expected_curve(
+            self.bins[rows], self.predicted[rows], self.counts[rows], self.cohort.cause
+        )
 
 
 def _brier_scores(status: Status, risk: Tensor) -> tuple[Tensor, Tensor]:
@@ -200,23 +204,3 @@ def _brier_scores(status: Status, risk: Tensor) -> tuple[Tensor, Tensor]:
     (observed,) = horizon_scores.observed_risk(status)
     (brier,) = horizon_scores.mean(status, horizon_scores.squared_error(status.is_case, risk))
     return brier, observed * (1 - observed)
-
-
-def _groups(
-    predictor: Predictor,
-    X: Inputs,
-    y: Outcomes,
-    weights: np.ndarray,
-    horizon: float,
-    cause: int | None,
-) -> pd.DataFrame:
-    """The observed and expected risk over time, in quarters of the predicted risk."""
-    bins = Bins.lay(y, weights, horizon, FINE_BINS)
-    predicted = bins.read(predictor, X, cause or 1)
-    (risk,) = predicted_risks(predictor, X, np.array([horizon]), y.origin, cause)
-    tables = {}
-    for number, rows in enumerate(calibration.risk_groups(risk, weights, RISK_GROUPS), 1):
-        curves = group_risks(y[rows], weights[rows], bins[rows], predicted[rows], cause)
-        parts = {name: curve[curve.index <= horizon] for name, curve in curves._asdict().items()}
-        tables[number] = pd.concat(parts).to_frame("risk")
-    return pd.concat(tables, names=["group", "curve", "time"])

@@ -69,8 +69,8 @@ def validate(
 
     Returns:
         A report with `scores`: `harrell_c`, `uno_c`, `auc`, `brier`, `ipa`, `observed_expected`,
-        `slope` and `ici`. Intervals and start-stop rows get `likelihood_gain`, a subject over no
-        covariates, and `observed_expected`.
+        `slope` and `ici`. Intervals and start-stop rows get `likelihood_gain` (per subject, over
+        no covariates) and `observed_expected`.
     """
     validation.same_order(X, X_other, y, weights, groups)
     outcomes, counts = read_scored(Outcomes.read(y), weights)
@@ -78,9 +78,9 @@ def validate(
     validation.central_interval(level)
     if censoring is not None:
         outcomes.require_status("A `censoring` estimate")
-    models = (
-        [(model, X)] if other is None else [(model, X), (other, X if X_other is None else X_other)]
-    )
+    models = [(model, X)]
+    if other is not None:
+        models.append((other, X if X_other is None else X_other))
     for _, features in models:
         validation.same_length(X=row_count(features), y=outcomes)
 
@@ -129,7 +129,7 @@ def _assess(
 ) -> Assessment:
     y = cohort.y
     if not y.has_status:
-        return OfHazards(y, units, horizon, cohort.cause, as_predictor(model), X)
+        return OfHazards(cohort, horizon, as_predictor(model), X)
     if not cohort.status(np.array([horizon])).weights.isfinite().all():
         raise ValueError(
             f"At time {horizon:g}, the chance of being under observation is 0. Give another "
@@ -139,11 +139,10 @@ def _assess(
         return OfRanking(cohort, ranker(X), horizon)
     predictor = as_predictor(model)
     origin = y.origin
-    recorded = np.unique(y.lower[(y.lower > origin) & (y.lower < horizon)])
-    even = np.linspace(origin, horizon, TIMES + 1)[1:]
-    times = even if len(recorded) > TIMES else np.r_[recorded, horizon]
+    known = cohort.last_known(np.linspace(origin, horizon, TIMES + 1))
+    times = np.unique(known[known > origin])
     risks = predicted_risks(predictor, X, times, origin, cohort.cause)
-    return OfRisks(cohort, risks[-1], horizon, times, risks, units, level, predictor, X)
+    return OfRisks(cohort, risks[-1], horizon, times, risks, units, level)
 
 
 def _table(estimates: dict[str, Estimate], level: float) -> pd.DataFrame:
