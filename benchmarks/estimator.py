@@ -1,6 +1,6 @@
 """ISFEstimator's defaults. Name the parts to run, or none for all:
 
-unseen: data that played no part in choosing the defaults, against ridge Cox.
+small: small, rare-event and wide data, against ridge Cox.
 forest: time against a random survival forest.
 """
 
@@ -44,7 +44,7 @@ def linear_truth(rows, columns, **censoring):
     return x, censor(truth.sample(x, seed=0), seed=0, **censoring)
 
 
-def unseen():
+def small():
     sets = {
         name: getattr(sksurv.datasets, f"load_{name}")()
         for name in ("whas500", "aids", "veterans_lung_cancer", "breast_cancer")
@@ -79,6 +79,6 @@ def forest():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (unseen, forest)}
+    parts = {part.__name__: part for part in (small, forest)}
     for name in sys.argv[1:] or parts:
         parts[name]()

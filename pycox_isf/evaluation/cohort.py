@@ -67,7 +67,12 @@ class Cohort:
 
     @cached_property
     def chance_at_exit(self) -> Tensor:
-        return self.censoring._at_own(self.y.lower).where(self.weights > 0, 1)
+        """1 for rows of no weight, which may lie past follow-up."""
+        if self.given_censoring:
+            chances = self.given_censoring._at_own(self.y.lower)
+        else:
+            chances = self.own_censoring.chances[self.risk_sets.exits, 0]
+        return chances.where(self.weights > 0, 1)
 
     def as_recorded(self, times: np.ndarray) -> np.ndarray:
         """Times that miss a recorded one only by round-off, as that one."""

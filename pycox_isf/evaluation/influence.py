@@ -7,12 +7,14 @@ finds it through everything that the score estimates, censoring included.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy import optimize, special
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from .._utils.types import Inputs, Vector
@@ -23,6 +25,8 @@ from ..data.repeats import Cells
 from ..data.tensors import first_leaf
 
 MAX_STEPS = 300
+
+_thread_pools = cache(ThreadpoolController)
 
 
 class Interval(NamedTuple):
@@ -150,7 +154,10 @@ def maximise(
         return value.item(), torch.autograd.grad(value, parameters)[0].numpy()
 
     options = {"maxiter": MAX_STEPS, "gtol": 1e-8, "ftol": 1e-13}
-    found = optimize.minimize(loss, start.numpy(), jac=True, method="L-BFGS-B", options=options).x
+    with _thread_pools().limit(limits=1, user_api="blas"):  # Idle ones would spin against torch's.
+        found = optimize.minimize(
+            loss, start.numpy(), jac=True, method="L-BFGS-B", options=options
+        ).x
     if not weights.requires_grad:
         return torch.from_numpy(found)
     peak = torch.tensor(found, requires_grad=True)

@@ -1,6 +1,7 @@
 """Which pairs a concordance compares, and sums over them that never visit a pair."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,10 @@ def pairings(cohort: Cohort, horizon: float = np.inf, uno: bool = False) -> Iter
     if not (uno or len(spared)):
         yield pairing(cases, 1.0, outlasting(y, weights))
         return
-    censoring = cohort.censoring if uno else cohort.own_censoring
-    # Rows of no weight may lie past follow-up.
-    chances = censoring._at_own(y.lower).where(weights > 0, 1)
+    if not uno and cohort.given_censoring:
+        cohort = replace(cohort, given_censoring=None)
+    censoring = cohort.censoring
+    chances = cohort.chance_at_exit
     if uno and not censoring.is_shared:
         steps = censoring._step_of(y.lower[cases])
         for step in np.unique(steps):

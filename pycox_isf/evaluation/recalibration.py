@@ -15,6 +15,7 @@ KNOTS = 0.1, 0.5, 0.9  # Quantiles of the predictions (Harrell).
 LEAST_RISK = 1e-9
 FEW_TIES = 0.02  # The mean share of those at risk who die together with a case.
 PARALLEL = 1e-2  # How far a model's curves may be from proportional hazards.
+ROWS_INSPECTED = 1000
 MAX_LOG_HAZARD = 30.0
 
 
@@ -31,7 +32,7 @@ def suits_cox(cohort: Cohort, risks: np.ndarray) -> bool:
     competing = (cohort.y.happened & ~cohort.is_case).any()
     if competing or tied > FEW_TIES or cohort.given_censoring:
         return False
-    logs = cloglog(risks[len(risks) // 4 :])
+    logs = cloglog(risks[len(risks) // 4 :, :: 1 + len(rows) // ROWS_INSPECTED])
     changes = logs - logs[-1]
     return bool(np.median(abs(changes - np.median(changes, 1, keepdims=True)), 1).max() < PARALLEL)
 

@@ -11,7 +11,6 @@ from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import row_count
 from ..data.ties import tie_to
 from ..data.weights import read_scored
-from ..hazard.recording import Recording
 from .adapters import Model, as_predictor, as_ranker
 from .assessments import Assessment, OfHazards, OfRanking, OfRisks, predicted_risks
 from .censoring import Censoring
@@ -74,7 +73,6 @@ def validate(
     """
     validation.same_order(X, X_other, y, weights, groups)
     outcomes, counts = read_scored(Outcomes.read(y), weights)
-    horizon = _checked_horizon(horizon, outcomes, counts, cause)
     validation.central_interval(level)
     if censoring is not None:
         outcomes.require_status("A `censoring` estimate")
@@ -86,6 +84,7 @@ def validate(
 
     units = Units.of(X, outcomes, counts, groups)
     cohort = Cohort(outcomes, units.weights, cause, censoring)
+    horizon = _checked_horizon(horizon, cohort)
     assessments = [_assess(m, as_pandas(x), cohort, units, horizon, level) for m, x in models]
     estimates = [
         {name: units.estimate(score) for name, score in assessment.scores().items()}
@@ -106,7 +105,9 @@ def validate(
     return Report(scores[0], second, pd.DataFrame(paired, LIMITS).T, caption, assessments[0])
 
 
-def _checked_horizon(horizon: float, y: Outcomes, weights: np.ndarray, cause: int | None) -> float:
+def _checked_horizon(horizon: float, cohort: Cohort) -> float:
+    y = cohort.y
+    cause = cohort.cause
     if cause is not None:
         validation.count(cause, "cause")
     asked = tie_to(validation.one_time(horizon, "horizon"), np.unique(y.last_seen))
@@ -115,7 +116,7 @@ def _checked_horizon(horizon: float, y: Outcomes, weights: np.ndarray, cause: in
             f"Follow-up ends at {y.last_seen.max():g}, before time {horizon:g}. Give an earlier "
             "`horizon`, in the outcomes' unit of time."
         )
-    known = Recording.of(y, weights).earlier(asked).item()
+    known = cohort.last_known(asked).item()
     if known <= y.origin or not (y.of_cause(cause) & (y.upper <= known)).any():
         raise ValueError(
             f"No event{f' of cause {cause}' if cause else ''} occurs by time {horizon:g}, or no "
