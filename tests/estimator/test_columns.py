@@ -64,5 +64,4 @@ def test_an_effect_of_the_first_day_stays_there(rng):
     model = estimate(operated, observed(days, 1500))
     assert 1 - model.predict_surv([[0], [1]], 1)[:, 0] == pytest.approx([0.002, 0.05], abs=0.006)
     ratio = diagnostics.hazard_ratio(model, operated[:1], 0, (0, 1), [1, 10]).iloc[0]
-    assert ratio.low < 0.55
-    assert ratio.high < 0.9
+    assert ratio.high < 0.8  # The truth is 0.5, after 25 on the first day.
