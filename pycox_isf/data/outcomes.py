@@ -100,6 +100,11 @@ class Outcomes:
         return float(self.entry.min())
 
     @property
+    def causes(self) -> int:
+        """The highest cause; 1 for a single risk, or where nothing happened."""
+        return max(int(self.events.max()), 1)
+
+    @property
     def has_intervals(self) -> bool:
         return bool((self.last_seen > self.lower).any())
 
@@ -147,6 +152,11 @@ class Outcomes:
                 f"{user} judges a forecast, and start-stop rows hold covariates from after it "
                 f"would be made. Use `landmarks`. Or else, {remedy}"
             )
+
+    def require_single_status(self, user: str) -> None:
+        """The same, for a `user` of survival curves."""
+        self.refuse_competing("Survival curves cannot tell causes apart. Use EvalCompeting.")
+        self.require_status(user)
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: column for name, column in vars(self).items() if column is not None}

@@ -17,12 +17,12 @@ from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin
 from ..evaluation.binned import Bins, per_subject
 from ..evaluation.influence import RISK, Units, differentiating
+from ..evaluation.recalibration import cloglog
 from .what_if import Outlook, banded, column_of, with_column
 
 SHOWN_QUANTILES = np.linspace(0.025, 0.975, 20)
 SHOWN_LEVELS = 20  # The commonest.
 ROWS_FOR_BAND = 200
-LEAST_RISK = 1e-9
 
 
 @differentiating()
@@ -111,7 +111,7 @@ def partial_effect(
     some = take(X, np.arange(0, row_count(X), 1 + row_count(X) // ROWS_FOR_BAND))
 
     def log_hazard(curves: np.ndarray) -> np.ndarray:
-        return RISK.there(outlook.risk(curves).mean().clip(LEAST_RISK, 1 - LEAST_RISK))
+        return cloglog(outlook.risk(curves).mean())
 
     estimates = []
     halves = []

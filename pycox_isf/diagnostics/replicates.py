@@ -136,9 +136,7 @@ def _perturbed(
     event are unknown.
     """
     units = Units.of(X, y[rows], weights, None)
-    bins = replace(
-        Bins.lay(y[rows], weights, count=CHECKED_BINS), causes=max(int(y.events.max()), 1)
-    )
+    bins = replace(Bins.lay(y[rows], weights, count=CHECKED_BINS), causes=y.causes)
     times = bins.edges[1:]
     predicted = bins.read(predictor, X, cause or 1)
     risks = (

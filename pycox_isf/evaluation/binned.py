@@ -90,7 +90,7 @@ class Bins:
         times = np.column_stack([y.entry, y.lower, np.where(seen, y.upper, y.lower)])
         bounds = np.interp(times, edges, np.arange(len(edges)))
         target = Target(torch.from_numpy(bounds), torch.from_numpy(seen * y.events))
-        return cls(edges, target, max(int(y.events.max()), 1))
+        return cls(edges, target, y.causes)
 
     def __getitem__(self, rows: np.ndarray) -> "Bins":
         return replace(self, target=self.target[rows])

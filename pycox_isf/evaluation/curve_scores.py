@@ -66,9 +66,7 @@ class CurveScores:
         if not self.cohort.is_followed(at).all():
             raise _past_follow_up(at.item())
         found = horizon_scores.concordance(self.cohort, risk, before, uno=True)
-        if found.isnan():
-            raise horizon_scores.no_pairs()
-        return float(found)
+        return horizon_scores.checked(found)
 
     def auc(self, time_grid: Vector) -> pd.Series:
         asked = np.unique(validation.numbers(time_grid, "time_grid"))

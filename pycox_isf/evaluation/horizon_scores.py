@@ -30,7 +30,11 @@ def harrells_concordance(
     risk: np.ndarray, y: Outcomes, weights: np.ndarray | None = None, cause: int | None = None
 ) -> float:
     cohort = Cohort(y, torch.from_numpy(read_weights(weights, len(y))), cause)
-    found = concordance(cohort, risk)
+    return checked(concordance(cohort, risk))
+
+
+def checked(found: Tensor) -> float:
+    """A concordance as a number, or an error if it had no pairs."""
     if found.isnan():
         raise no_pairs()
     return float(found)

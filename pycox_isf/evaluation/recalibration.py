@@ -9,7 +9,7 @@ from torch import Tensor
 
 from . import horizon_scores
 from .cohort import Cohort, Status
-from .influence import Units, maximise
+from .influence import RISK, Units, maximise
 
 KNOTS = 0.1, 0.5, 0.9  # Quantiles of the predictions (Harrell).
 LEAST_RISK = 1e-9
@@ -20,7 +20,7 @@ MAX_LOG_HAZARD = 30.0
 
 
 def cloglog(risk: np.ndarray) -> np.ndarray:
-    return np.log(-np.log1p(-risk.clip(LEAST_RISK, 1 - LEAST_RISK)))
+    return RISK.there(risk.clip(LEAST_RISK, 1 - LEAST_RISK))
 
 
 def suits_cox(cohort: Cohort, risks: np.ndarray) -> bool:

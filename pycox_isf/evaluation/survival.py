@@ -60,8 +60,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         labels = subject_labels(surv), subject_labels(censor_surv)
         validation.same_order(labels, durations, events, censor_durations, weights)
         y, counts = read_scored(Outcomes.read(durations, events), weights)
-        y.refuse_competing("Survival curves cannot tell causes apart. Use EvalCompeting.")
-        y.require_status("EvalSurv")
+        y.require_single_status("EvalSurv")
         check_curves(surv, len(y))
         self.surv = surv
         self.steps = steps

@@ -130,7 +130,7 @@ class LabTransISF:
         self._recording = recording
         late_entries = recording.earlier(rows.entry[rows.entry > 0])
         self._entered = _cells_entered(grid.position(late_entries))
-        self.causes = max(1, int(y.events.max()))
+        self.causes = y.causes
         return self
 
     def transform(
@@ -189,7 +189,7 @@ class LabTransISF:
 
     def _origin(self, y: Outcomes) -> float:
         start = float(y.lower.min()) if self._min is None else self._min
-        origin = max(start, float(y.entry.min()))
+        origin = max(start, y.origin)
         if self._epsilon is None:
             return origin
         return start + self._epsilon * np.floor((origin - start) / self._epsilon + 1e-9)

@@ -45,7 +45,7 @@ def standard_scores(model: Model, test: Rows, whole: Outcomes) -> dict[str, floa
         warnings.filterwarnings("ignore", ".* beyond follow-up")
         if not whole.has_status:
             return {"likelihood_gain": likelihood_gain(as_predictor(model), test.x, y, weights)}
-        return _curve_scores(model, test.x, y, weights, int(whole.events.max()))
+        return _curve_scores(model, test.x, y, weights, whole.causes)
 
 
 def own_scores(scorers: Scorers, model: Model, test: Rows, train: Rows) -> dict[str, float]:
@@ -70,7 +70,7 @@ def _curve_scores(
     known = Recording.of(y, weights).earlier(grid)
     seen = np.unique(y.lower[y.happened])
     times = np.unique(np.r_[y.origin, known, seen[:: len(seen) // MAX_CONCORDANCE_TIMES + 1]])
-    if causes <= 1:
+    if causes == 1:
         one = EvalSurv(survival_frame(model, x, times), y, weights=weights)
         return {"c_td": one.concordance_td("half_ties"), "ibs": one.integrated_brier_score(grid)}
     cif = np.moveaxis(as_predictor(model).incidence(x, times), 0, -1)
