@@ -17,6 +17,7 @@ from ..data.tensors import take
 from ..data.ties import tie_to
 from ..evaluation.censoring import Censoring
 from ..evaluation.influence import Estimate
+from .leftovers import refit
 from .propensity import propensities
 from .residuals import Models
 from .what_if import column_of, quantity, read_pair, with_column
@@ -100,6 +101,7 @@ def treatment_effect(
     at = (edges[1:] + edges[:-1]) / 2 if rmst else ends
     models = Models(estimator, X, outcomes, cause, at)
     effects = np.empty((len(treated), len(at)))
+    residuals = np.empty_like(effects)
     followed = np.empty(len(treated))
     for train, test in splits:
         table = take(X, test)
@@ -107,11 +109,13 @@ def treatment_effect(
         control, active = (
             outlook.risk(outlook.curves(with_column(table, column, v), at)) for v in pair
         )
-        residuals, followed[test] = models.residuals(outlook, train, test)
-        signed = np.where(treated[test], 1 / chances[test], -1 / (1 - chances[test]))
-        effects[test] = active - control + signed[:, None] * residuals
+        effects[test] = active - control
+        residuals[test], followed[test] = models.residuals(outlook, train, test)
     for value, arm in zip(pair, (~treated, treated), strict=True):
         _check_followed(followed[arm], ends.max(), value)
+    missed, residuals = refit(others, treated, residuals)
+    signed = np.where(treated, 1 / chances, -1 / (1 - chances))
+    effects += missed + signed[:, None] * residuals
 
     if rmst:
         areas = np.pad((effects * np.diff(edges)).cumsum(1), [(0, 0), (1, 0)])

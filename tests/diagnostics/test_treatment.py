@@ -13,6 +13,7 @@ from benchmarks import effects
 from pycox_isf import ISFEstimator, competing_risks, plots, right_censored
 from pycox_isf.data.nonparametric import kaplan_meier
 from pycox_isf.diagnostics import treatment_effect
+from pycox_isf.diagnostics.leftovers import refit
 from pycox_isf.simulate import Competing, Weibull
 
 from ..helpers import observed
@@ -128,3 +129,22 @@ def test_refusals(rng):
             treatment_effect(Blind(), table, y, 0, values, [time])
     with pytest.raises(ValueError, match="`cause` must be one of"):
         treatment_effect(Blind(), trial, competing_risks(life, life > 0), 0, (0, 1), [3], cause=2)
+
+
+def test_the_second_fit_leaves_each_subject_out(rng):
+    x = np.c_[rng.normal(size=200), rng.integers(2, size=200)]
+    treated = rng.random(200) < expit(x[:, 0] ** 2 - 1)
+    residuals = (np.abs(x[:, 0]) + 0.3 * treated + rng.normal(0, 0.05, 200))[:, None]
+    missed, left = refit(x, treated, residuals)
+    confounding = residuals[treated].mean() - residuals[~treated].mean() - 0.3
+    assert abs(missed - 0.3) < confounding / 4
+
+    # A subject's own outcome moves its residual one for one, as it has no part in its fit.
+    residuals[7] += 1
+    assert refit(x, treated, residuals)[1][7] - left[7] == pytest.approx(1)
+
+
+def test_the_second_fit_adds_little_noise_on_a_wide_table(rng):
+    noise = rng.normal(size=(200, 50))
+    _, left = refit(rng.normal(size=(200, 300)), rng.random(200) < 0.5, noise)
+    assert 1 < left.var() / noise.var() < 1.1
