@@ -1,12 +1,14 @@
 """Names for the kinds of value that users pass."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils.data import DataLoader
 
 Vector: TypeAlias = float | Sequence | np.ndarray | pd.Series | torch.Tensor
 """One column of values, or a single value."""
@@ -14,8 +16,15 @@ Vector: TypeAlias = float | Sequence | np.ndarray | pd.Series | torch.Tensor
 Table: TypeAlias = pd.DataFrame | np.ndarray | list
 """A row per subject and a column per feature."""
 
-Inputs: TypeAlias = Table | torch.Tensor | tuple["Inputs", ...] | torch.utils.data.DataLoader
-"""What a net takes: a table or tensor, a tuple of them, or a loader of batches."""
+Inputs: TypeAlias = (
+    Table
+    | torch.Tensor
+    | PackedSequence
+    | tuple["Inputs", ...]
+    | Mapping[str, "Inputs"]
+    | DataLoader
+)
+"""What a net takes: a table, tensor or packed sequence, a tuple or dict of them, or a loader."""
 
 Values: TypeAlias = np.ndarray | torch.Tensor
 """An answer: an array, or a tensor where pycox would give one."""

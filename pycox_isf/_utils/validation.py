@@ -85,6 +85,8 @@ def same_order(*values: object) -> None:
 
 
 def _indexes(value: object) -> list[pd.Index]:
+    if isinstance(value, dict):
+        return _indexes(tuple(value.values()))
     if isinstance(value, tuple):
         return [index for item in value for index in _indexes(item)]
     return [value.index] if isinstance(value, pd.Series | pd.DataFrame) else []

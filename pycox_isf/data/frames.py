@@ -1,6 +1,7 @@
 """Tables with named columns, from any library that narwhals reads."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import TypeAlias, TypeVar, cast
 
 import narwhals.stable.v2 as nw
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_into_dataframe
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 
 from .._utils.types import Inputs, Table
 
@@ -15,14 +17,16 @@ ITEMS_INSPECTED = 8  # Of a list, to tell its rows from several inputs.
 
 Data = TypeVar("Data", bound=Inputs)
 
-Names: TypeAlias = list[str] | tuple["Names", ...] | None
-"""A frame's columns; for several inputs, a tuple of those; None where there are no names."""
+Names: TypeAlias = list[str] | tuple["Names", ...] | dict[str, "Names"] | None
+"""A frame's columns; for several inputs, a tuple or dict of those; None without names."""
 
 
 def as_pandas(data: Data) -> Data | pd.DataFrame:
     """Any library's frame as pandas', and a list of frames as a tuple; all else as it is."""
-    if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series):
+    if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series | PackedSequence):
         return data
+    if isinstance(data, Mapping):
+        return {name: as_pandas(item) for name, item in data.items()}
     if isinstance(data, list) and not any(map(is_into_dataframe, data[:ITEMS_INSPECTED])):
         return data
     if isinstance(data, tuple | list):
@@ -53,6 +57,8 @@ def as_table(X: Table, names: list[str] | None = None) -> pd.DataFrame:
 def column_names(data: Inputs) -> Names:
     if isinstance(data, pd.DataFrame):
         return [str(name) for name in data.columns]
+    if isinstance(data, dict):
+        return {key: names for key, item in data.items() if (names := column_names(item))} or None
     if not isinstance(data, tuple):
         return None
     names = tuple(map(column_names, data))
@@ -72,6 +78,8 @@ def check_names(found: Names, names: Names) -> None:
 
 
 def _each_frame(names: Names) -> list[list[str]]:
+    if isinstance(names, dict):
+        names = tuple(names[key] for key in sorted(names))
     if isinstance(names, tuple):
         return [frame for item in names for frame in _each_frame(item)]
     return [names] if names else []
@@ -94,6 +102,10 @@ def match_columns(data: Inputs, names: Names) -> Inputs:
         raise ValueError(f"The model was fitted with {len(each)} inputs, not {len(inputs)}.")
     if isinstance(names, tuple) or isinstance(data, tuple):
         return tuple(match_columns(item, own) for item, own in zip(inputs, each, strict=True))
+    if isinstance(names, dict) and isinstance(data, dict):
+        return {key: match_columns(item, names.get(key)) for key, item in data.items()}
+    if isinstance(names, dict) or isinstance(data, dict):
+        raise ValueError(f"The model was fitted with inputs {names}, not {found}.")
     return _select(data, list(map(str, found)), names)
 
 

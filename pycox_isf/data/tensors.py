@@ -2,74 +2,35 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeGuard, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader, Dataset
-from torchtuples import TupleTree, tuplefy
+from torchtuples import TupleTree
 
 from .._utils.types import Inputs
 from .._utils.validation import as_array, refuse, same_order
-from .frames import ITEMS_INSPECTED, as_pandas
+from .frames import as_pandas
+from .trees import is_several, leaves, mapped, row_count, split, take
 
 NUMERIC_KINDS = "biuf"
-
-
-def is_several(data: object) -> TypeGuard[tuple | list]:
-    """Whether `data` holds several inputs, as torchtuples takes them, rather than rows."""
-    if not isinstance(data, list):
-        return isinstance(data, tuple)
-    first = data[0] if data else None
-    if isinstance(first, list | tuple):
-        return bool(first) and (is_several(first[0]) or np.ndim(first[0]) > 0)
-    return isinstance(first, Tensor) or any(np.ndim(item) > 1 for item in data[:ITEMS_INSPECTED])
-
-
-def first_leaf(data: Inputs) -> Inputs:
-    while is_several(data) and len(data):
-        data = data[0]
-    return data
-
-
-def row_count(data: Inputs) -> int:
-    return len(as_pandas(first_leaf(data)))
-
-
-def take(data: Inputs, rows: slice | np.ndarray | Tensor) -> Inputs:
-    """Some rows of an array, tensor, frame or tuple of them, by position and in the same form."""
-    if is_several(data):
-        return TupleTree([take(item, rows) for item in data])
-    if isinstance(rows, Tensor):
-        if isinstance(data, Tensor):
-            return data.index_select(0, rows.to(data.device))  # Quicker than indexing.
-        rows = rows.numpy()
-    indexable = getattr(data, "iloc", data)
-    return cast(np.ndarray, indexable)[rows]
-
-
-def split(data: Inputs, size: int) -> Iterator[Inputs]:
-    """Runs of `size` rows. A ragged batch, such as tokens with offsets, stays whole."""
-    if is_several(data) and len({len(leaf) for leaf in tuplefy(data).flatten()}) > 1:
-        yield data
-        return
-    for start in range(0, row_count(data), size):
-        yield take(data, slice(start, start + size))
 
 
 def as_tree(data: Inputs) -> TupleTree:
     """A tree of checked tensors of one length. Memory maps stay as they are, unread."""
     data = as_pandas(data)
     same_order(data)
-    tree = tuplefy(_checked(data))
-    lengths = [len(leaf) for leaf in tree.flatten()]
+    tree = cast(TupleTree, mapped(_checked, data if is_several(data) else (data,)))
+    lengths = [row_count(leaf) for leaf in leaves(tree)]
     if len(set(lengths)) > 1:
         raise ValueError(
             f"Inputs and targets have different lengths: {lengths}. Give each one row per subject."
         )
-    if not lengths[0]:
+    if not any(lengths):
         raise ValueError("The data has no rows.")
     return tree
 
@@ -86,7 +47,12 @@ def as_tensor(data: Inputs) -> Tensor:
     data = as_pandas(data)
     if isinstance(data, pd.DataFrame | pd.Series):
         data = _table_values(data)
-    array = as_array(data)
+    try:
+        array = as_array(data)
+    except ValueError:
+        raise ValueError(
+            "The rows of an input differ in length. Pad them, or pack them as a PackedSequence."
+        ) from None
     if array.dtype.kind not in NUMERIC_KINDS:
         try:
             array = array.astype(object).astype(np.float64)
@@ -102,10 +68,10 @@ def as_batch(
 ) -> TupleTree:
     """One batch on the device: floats as `dtype`, integers fit for embeddings."""
 
-    def convert(item: Inputs) -> TupleTree | Tensor:
-        if isinstance(item, tuple | list):
-            return TupleTree(map(convert, item))
-        tensor = as_tensor(item)
+    def convert(leaf: Inputs) -> Inputs:
+        if isinstance(leaf, PackedSequence):
+            return leaf._replace(data=cast(Tensor, convert(leaf.data))).to(device=device)
+        tensor = as_tensor(leaf)
         if tensor.is_floating_point():
             tensor = tensor.to(dtype)
         elif tensor.dtype not in (torch.uint8, torch.bool):
@@ -114,7 +80,14 @@ def as_batch(
             raise ValueError("A batch holds a NaN or infinite value. Impute or drop such values.")
         return tensor.to(device)
 
-    return convert(data if isinstance(data, tuple | list) else (data,))
+    def walk(item: Inputs) -> Inputs:
+        # A loader gives its tuples as lists, so here no list is a list of rows.
+        if isinstance(item, list) or is_several(item):
+            return TupleTree([walk(part) for part in item])
+        return mapped(convert, item)
+
+    batch = walk(data)
+    return batch if isinstance(batch, TupleTree) else TupleTree([batch])
 
 
 class TreeLoader(DataLoader):
@@ -123,10 +96,10 @@ class TreeLoader(DataLoader):
     batch_size: int
 
     def __init__(self, tree: TupleTree, batch_size: int, shuffle: bool) -> None:
-        super().__init__(_Rows(tree), batch_size, shuffle)
+        super().__init__(TreeRows(*tree), batch_size, shuffle)
         self.tree = tree
         self.shuffle = shuffle
-        self.checked = all(map(torch.is_tensor, tree.flatten()))  # A memory map is not yet read.
+        self.checked = not any(isinstance(leaf, np.memmap) for leaf in leaves(tree))
 
     def __iter__(self) -> Iterator[TupleTree]:  # type: ignore[override]
         if not self.shuffle:
@@ -135,22 +108,24 @@ class TreeLoader(DataLoader):
         return (take(self.tree, rows) for rows in order.split(self.batch_size))
 
 
-class _Rows(Dataset):
-    def __init__(self, tree: TupleTree) -> None:
-        self.tree = tree
+class TreeRows(Dataset):
+    """A data set that gives a whole batch for a list of rows, as torchtuples' does."""
+
+    def __init__(self, *inputs: Inputs) -> None:
+        self.tree = TupleTree(inputs)
 
     def __len__(self) -> int:
         return row_count(self.tree)
 
-    def __getitem__(self, index: int | slice | list[int]) -> TupleTree:
-        return self.tree.iloc[index]
+    def __getitem__(self, index: int | slice | list[int]) -> Inputs:
+        return take(self.tree, index if isinstance(index, slice) else np.atleast_1d(index))
 
 
-def _checked(data: Inputs) -> TupleTree | Tensor | np.memmap:
-    if is_several(data):
-        return TupleTree(_checked(item) for item in data)
+def _checked(data: Inputs) -> Inputs:
     if isinstance(data, np.memmap):
         return data
+    if isinstance(data, PackedSequence):
+        return data._replace(data=cast(Tensor, _checked(data.data)))
     tensor = as_tensor(data)
     if tensor.ndim == 0:
         raise ValueError("Inputs need one row per subject. A tuple stands for several inputs.")

@@ -11,7 +11,7 @@ from .._utils.types import Seed, Table, Vector
 from ..data.frames import as_pandas
 from ..data.number_columns import holds_numbers
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import row_count, take
+from ..data.trees import row_count, take
 from ..data.weights import read_scored
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin

@@ -7,7 +7,7 @@ import numpy as np
 from .._utils import validation
 from .._utils.types import Inputs, Vector
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import row_count
+from ..data.trees import row_count
 from ..data.weights import read_scored
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.binned import BINS, Bins, per_subject

@@ -12,7 +12,7 @@ from ..data.folds import rows_by_label
 from ..data.frames import as_pandas
 from ..data.nonparametric import kaplan_meier
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import row_count, take
+from ..data.trees import row_count, take
 from ..data.weights import read_scored
 from ..evaluation.adapters import Model, Predictor, as_predictor
 from ..evaluation.binned import HORIZON, Bins

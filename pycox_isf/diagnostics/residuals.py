@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, clone
 
 from .._utils.types import Table
 from ..data.outcomes import Outcomes
-from ..data.tensors import take
+from ..data.trees import take
 from ..evaluation.adapters import as_predictor
 from ..evaluation.censoring import Censoring, censoring_steps, fit_censoring
 from .what_if import Outlook

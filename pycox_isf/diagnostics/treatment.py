@@ -13,8 +13,8 @@ from ..data.columns import standardise
 from ..data.folds import split_folds
 from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import take
 from ..data.ties import tie_to
+from ..data.trees import take
 from ..evaluation.censoring import Censoring
 from ..evaluation.influence import Estimate
 from .leftovers import refit

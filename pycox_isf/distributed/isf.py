@@ -15,7 +15,8 @@ from .._utils.eval_mode import evaluating
 from .._utils.types import Device, File, Inputs, Path, Vector
 from .._utils.validation import same_order
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import as_tree, row_count
+from ..data.tensors import as_tree
+from ..data.trees import row_count
 from ..data.weights import read_weights
 from ..hazard.target import Target
 from ..model.isf import ISF

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import cast
 
-import numpy as np
 import torch
 import torch.distributed as dist
-from torchtuples import TupleTree, tuplefy
+from torch.nn.utils.rnn import PackedSequence
+from torchtuples import TupleTree
 
 from .._utils.types import Inputs
-from ..data.tensors import TreeLoader, row_count, take
+from .._utils.validation import as_array
+from ..data.tensors import TreeLoader
+from ..data.trees import leaves, row_count, take
 from ..model.loaders import Loader, batches_in
 from . import ranks
 
@@ -62,6 +64,8 @@ class Lockstep:
 
 def all_ranks_hold(tree: TupleTree) -> bool:
     rows = row_count(tree)
-    sample = tuplefy(take(tree, slice(None, None, rows // COMPARED_ROWS + 1))).flatten()
-    arrays = [np.array(leaf.cpu() if torch.is_tensor(leaf) else leaf) for leaf in sample]
+    sample = leaves(take(tree, slice(None, None, rows // COMPARED_ROWS + 1)))
+    arrays = [
+        as_array(leaf.data if isinstance(leaf, PackedSequence) else leaf).copy() for leaf in sample
+    ]
     return ranks.agree((rows, arrays))

@@ -20,7 +20,7 @@ from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import split
+from ..data.trees import split
 from ..data.weights import read_scored, read_weights
 from ..evaluation.adapters import as_predictor
 from ..evaluation.binned import likelihood_gain

@@ -11,7 +11,7 @@ from .._utils import validation
 from .._utils.types import Inputs, Vector
 from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import row_count, take
+from ..data.trees import row_count, take
 from .cohort import Cohort
 from .concordance import Concordance
 from .curve_frames import check_curves, from_entry

@@ -22,7 +22,7 @@ from .._utils.validation import central_interval, same_length
 from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, read_subjects
 from ..data.repeats import Cells
-from ..data.tensors import first_leaf
+from ..data.trees import first_leaf
 
 MAX_STEPS = 300
 

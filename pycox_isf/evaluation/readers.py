@@ -8,7 +8,8 @@ import torch
 
 from .._utils.types import Inputs
 from ..data.frames import as_pandas
-from ..data.tensors import as_batch, as_tree, split
+from ..data.tensors import as_batch, as_tree
+from ..data.trees import split
 from .curve_frames import interpolate
 
 CHUNK_ROWS = 4096  # Other libraries give a value for every training time.

@@ -8,8 +8,8 @@ from .._utils import validation
 from .._utils.types import Inputs, Vector
 from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.tensors import row_count
 from ..data.ties import tie_to
+from ..data.trees import row_count
 from ..data.weights import read_scored
 from .adapters import Model, as_predictor, as_ranker
 from .assessments import Assessment, OfHazards, OfRanking, OfRisks, predicted_risks

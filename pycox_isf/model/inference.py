@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 from torchtuples import TupleTree
 
 from .._utils import validation
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs, Values, Vector
-from ..data.tensors import first_leaf, split
+from ..data.trees import first_leaf, split
 from ..hazard.curves import Curves
 from ..hazard.grid import Grid
 from ..net.export import HazardNet
@@ -41,7 +42,9 @@ class RunOptions:
 
     def wants_numpy(self, input: Inputs) -> bool:
         """pycox's rule: tensors in give tensors out, and anything else gives arrays."""
-        return not torch.is_tensor(first_leaf(input)) if self.numpy is None else self.numpy
+        if self.numpy is None:
+            return not isinstance(first_leaf(input), Tensor | PackedSequence)
+        return self.numpy
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,29 @@ class ISF(PycoxPredictions, Training):
         """
         super().load_model_weights(path, **{"map_location": "cpu", **kwargs})
 
+    # torchtuples would choose between arrays and tensors itself, and knows fewer kinds of input.
+    def predict(
+        self,
+        input: Inputs,
+        batch_size: int = BATCH_SIZE,
+        numpy: bool | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Values | TupleTree:
+        numpy = RunOptions(numpy=numpy).wants_numpy(input)
+        return super().predict(input, batch_size, numpy, *args, **kwargs)
+
+    def predict_net(
+        self,
+        input: Inputs,
+        batch_size: int = BATCH_SIZE,
+        numpy: bool | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Values | TupleTree:
+        numpy = RunOptions(numpy=numpy).wants_numpy(input)
+        return super().predict_net(input, batch_size, numpy, *args, **kwargs)
+
     def _batches(self, input: Inputs, run: RunOptions, **kwargs: Any) -> Iterator[TupleTree]:
         if not (tt.utils.is_dl(input) or isinstance(input, Iterator)):
             input = self.make_dataloader_predict(
@@ -185,8 +208,7 @@ class ISF(PycoxPredictions, Training):
         **kwargs: Any,
     ) -> Values | TupleTree:
         """torchtuples' route to raw outputs, with our inputs and each module's mode kept."""
-        run = RunOptions(batch_size=batch_size, numpy=numpy, num_workers=num_workers)
-        numpy = run.wants_numpy(input)
+        run = RunOptions(batch_size=batch_size, num_workers=num_workers)
         batches = self._batches(iter(input) if is_dataloader else input, run, **kwargs)
         device = "cpu" if numpy or to_cpu else self.device
         with torch.set_grad_enabled(grads), evaluating(self.net.modules() if eval_ else []):

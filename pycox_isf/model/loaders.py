@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .._utils.types import Inputs
 from ..data.frames import Names, as_pandas, column_names
-from ..data.tensors import row_count
+from ..data.trees import leaves, row_count
 from ..hazard.memory import Memory, recall
 
 Loader: TypeAlias = Iterable[Inputs]
@@ -67,7 +67,7 @@ class ReadAhead:
         for batch in self.rest:
             self.held.append(batch)
             rows += row_count(batch)
-            size += sum(getattr(leaf, "nbytes", 0) for leaf in tt.tuplefy(batch).flatten())
+            size += sum(getattr(leaf, "nbytes", 0) for leaf in leaves(batch))
             if rows >= max_rows or size >= max_bytes:
                 break
         else:

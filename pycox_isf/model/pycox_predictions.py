@@ -35,7 +35,7 @@ class PycoxPredictions(Predictions):
         """The probability of being event-free.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
             eval_: turn dropout and batch statistics off.
@@ -65,7 +65,7 @@ class PycoxPredictions(Predictions):
         """The probability of being event-free, as EvalSurv takes it.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             batch_size: the rows read at once.
             eval_: turn dropout and batch statistics off.
             num_workers: processes that load the batches.
@@ -93,7 +93,7 @@ class PycoxPredictions(Predictions):
         """The hazard, as a rate per unit of your time.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
             eval_: turn dropout and batch statistics off.
@@ -122,7 +122,7 @@ class PycoxPredictions(Predictions):
         """The probability that the event falls in the cell after each cut.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
             eval_: turn dropout and batch statistics off.
@@ -148,7 +148,7 @@ class PycoxPredictions(Predictions):
         """The cumulative hazard.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             times: when to evaluate; `prediction_times` by default.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
@@ -170,7 +170,7 @@ class PycoxPredictions(Predictions):
         """The density of the event time, per unit of your time.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             times: when to evaluate; `prediction_times` by default.
             batch_size: the rows read at once.
             numpy: True for an array and False for a tensor; by default as the input is.
@@ -193,7 +193,7 @@ class PycoxPredictions(Predictions):
         """The cumulative incidence of each cause.
 
         Arguments:
-            input: an array, frame or tensor, a tuple of them, or a loader of inputs.
+            input: features in a form that `fit` takes, or a loader of them.
             times: when to evaluate; `prediction_times` by default.
             given: a time survived so far, shared or one per subject.
             batch_size: the rows read at once.

@@ -11,13 +11,15 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from torchtuples import TupleTree
 from torchtuples.callbacks import Callback, LRFinder, TrainingLogger
+from torchtuples.data import DataLoaderBatch
 
 from .._utils import validation
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs
 from ..data.frames import Names, check_names, column_names, match_columns
 from ..data.outcomes import is_record_array
-from ..data.tensors import TreeLoader, as_batch, as_tensor, as_tree, row_count, split
+from ..data.tensors import TreeLoader, TreeRows, as_batch, as_tensor, as_tree
+from ..data.trees import row_count, split
 from ..hazard.memory import check_memories, recall
 from ..hazard.target import Target, check_causes
 from ..net.isf_net import ISFNet
@@ -64,9 +66,11 @@ class Training(RateFinding, SurvBase):
     ) -> Loader:
         tree = as_tree(data)
         batch_size = validation.count(batch_size, "batch_size")
-        if num_workers or kwargs:
+        if kwargs:
             tensors = tree.apply(as_tensor)
             loader = tt.make_dataloader(tensors, batch_size, shuffle, num_workers, **kwargs)
+        elif num_workers:
+            loader = DataLoaderBatch(TreeRows(*tree), batch_size, shuffle, num_workers=num_workers)
         else:
             loader = TreeLoader(tree, batch_size, shuffle)
         return label(loader, data)
@@ -89,7 +93,8 @@ class Training(RateFinding, SurvBase):
         """Train the net, as any pycox model's is.
 
         Arguments:
-            input: an array, frame or tensor, or a tuple of them.
+            input: an array, frame, tensor or `PackedSequence`, or a tuple or dict of them. A
+                dict's entries reach the encoder by keyword.
             target: from `label_transform`; if None, `input` is `(input, target)`.
             batch_size: the rows of one step.
             epochs: the most passes over the rows.

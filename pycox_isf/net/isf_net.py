@@ -1,8 +1,6 @@
 """The complete net: encoder, time code and head, on a grid."""
 
 import math
-import re
-from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,32 +9,34 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .._utils.types import Vector
+from .._utils.types import Inputs, Values, Vector
 from .._utils.validation import count
 from ..data.frames import Names
+from ..data.tensors import as_batch
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
-from ..hazard.memory import Memory
+from ..hazard.memory import Memory, check_memories, recall
 from ..hazard.nodes import refine_nodes
-from ..hazard.target import Target
+from ..hazard.target import Target, check_causes
 from .baseline import baseline_offsets, marginal_rate
+from .encoding import encode
 from .heads import MLPHead, TimeCode, apply_head
 
 WIDTH = 32
 PAPER_UNITS = 256, 512, 256
 PAPER_BASE = 10_000.0
 NO_GRID = "The net has no grid. Pass `duration_index=labtrans.cuts` to ISF."
-TYPE_ERROR = re.compile("type|not implemented for")
 
 
 class ISFNet(nn.Module):
     """The hazard's logit `H(E(x) + PE(t))` at Simpson's nodes, as [n, causes, 2K + 1].
 
-    `ISF` gives the net its grid. Without a model, set `net.cuts = labtrans.cuts`.
+    `ISF` gives the net its grid. For a training loop of your own, call `start_from` first.
 
     Arguments:
         encoder: any module from the inputs to [n, width]. If it returns a tuple, the rest follows
-            the logits to the loss, and predictions use its `predict` method where it has one.
+            the logits to the loss, and predictions use its `predict` method where it has one. If it
+            returns a dict, as Hugging Face's models do, the first matrix in it is taken.
         width: the encoder's output width.
         head: any module from [m, width] to [m, causes]; by default `MLPHead(width)`.
         time_code: by default `TimeCode()`.
@@ -189,6 +189,20 @@ class ISFNet(nn.Module):
         with torch.no_grad():
             self.bias.copy_(inverse_softplus(rate).view(-1, 1))
 
+    def start_from(self, target: tuple[Values, ...]) -> None:
+        """Take the grid and the marginal hazard from the training rows, as `ISF.fit` does.
+
+        Arguments:
+            target: from `labtrans.fit_transform`.
+        """
+        memories = list(recall(target))
+        if memories and not self.cells:
+            self.cuts = memories[0].cuts
+        check_memories(memories, self.grid)
+        rows = Target.read(as_batch(target, torch.float32, torch.device("cpu")))
+        check_causes(int(rows.events.max()), self.causes)
+        self.begin_fit(rows, memories)
+
     def begin_fit(self, target: Target | None, memories: list[Memory]) -> None:
         """Take the clock on which targets are made and, if untrained, their marginal hazard.
 
@@ -204,32 +218,35 @@ class ISFNet(nn.Module):
         if self._awaits_baseline:
             self.baseline = baseline_offsets(target, self.grid, self.causes, memories).to(self.bias)
 
-    def forward(self, *input: Tensor, window: Tensor | None = None) -> Tensor | tuple[Tensor, ...]:
+    def forward(
+        self, *input: Inputs, window: Tensor | None = None, **named: Inputs
+    ) -> Tensor | tuple[Tensor, ...]:
         """The logits for training.
 
         Arguments:
-            input: the encoder's arguments.
+            input, named: the encoder's arguments. A dict's entries reach it by keyword.
             window: [n, 2], each row's first node and the one past its last, if the caller reads
                 no others. On the CPU, the result then ends with the last cell that any row reads.
 
         Returns:
             The logits, followed by any further outputs of the encoder.
         """
-        encoded, *rest = self._encode(self.encoder, input)
+        encoded, *rest = encode(self.encoder, (*input, named), self.bias.dtype)
         logits = self._logits(encoded, self.code, window)
         return (logits, *rest) if rest else logits
 
-    def predict(self, *input: Tensor, sub: int = 1) -> Tensor:
+    def predict(self, *input: Inputs, sub: int = 1, **named: Inputs) -> Tensor:
         """The logits alone.
 
         Arguments:
-            input: the encoder's arguments.
+            input, named: the encoder's arguments, as for `forward`.
             sub: give them at the nodes of a grid this many times finer.
 
         Returns:
             [n, causes, 2K * sub + 1].
         """
-        encoded, *_ = self._encode(getattr(self.encoder, "predict", self.encoder), input)
+        encoder = getattr(self.encoder, "predict", self.encoder)
+        encoded, *_ = encode(encoder, (*input, named), self.bias.dtype)
         return self._logits(encoded, self.code if sub == 1 else self._code(sub), window=None)
 
     @property
@@ -242,21 +259,6 @@ class ISFNet(nn.Module):
     def _code(self, sub: int) -> Tensor:
         positions = torch.arange(2 * self.cells * sub + 1, dtype=torch.float64) / (2 * sub)
         return self.time_code(positions, self.cells, self.width).to(self.bias).contiguous()
-
-    def _encode(
-        self, encoder: Callable[..., Tensor], input: tuple[Tensor, ...]
-    ) -> tuple[Tensor, ...]:
-        try:
-            out = encoder(*input)
-        except RuntimeError as error:
-            # Only the encoder knows whether whole numbers are indices, masks or measurements.
-            if not (TYPE_ERROR.search(str(error)) and any(map(_is_whole, input))):
-                raise
-            try:
-                out = encoder(*(x.to(self.bias.dtype) if _is_whole(x) else x for x in input))
-            except RuntimeError as second:
-                raise (error if TYPE_ERROR.search(str(second)) else second) from None
-        return tuple(out) if isinstance(out, tuple | list) else (out,)
 
     def _logits(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
         if not self.cells:
@@ -279,10 +281,6 @@ class ISFNet(nn.Module):
                 f"The head must return {self.causes} values a row, not {logits.shape[1]}."
             )
         return logits + offsets
-
-
-def _is_whole(x: object) -> bool:
-    return isinstance(x, Tensor) and not x.is_floating_point()
 
 
 def _refined(logits: Tensor, sub: int) -> Tensor:

@@ -14,7 +14,7 @@ from .._utils.types import Table, Vector
 from ..data.folds import split_folds
 from ..data.frames import as_table
 from ..data.outcomes import Outcomes, OutcomesLike, read_subjects
-from ..data.tensors import take
+from ..data.trees import take
 from ..data.weights import read_weights
 
 Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]]
