@@ -1,7 +1,7 @@
 """Effects and forecasts against known answers. Name the parts to run, or none for all:
 
 trials: `survival_difference` and `hazard_ratio` in 200 randomised trials.
-adjusted: `treatment_effect` in 200 studies of each of three kinds.
+adjusted: `treatment_effect` in 600 studies of each of three kinds.
 real: `treatment_effect` on the colon cancer trial, and forecasts from landmarks on pbcseq.
 """
 
@@ -21,7 +21,8 @@ from pycox_isf.simulate import Weibull
 ROWS = 600
 HORIZON = 3
 HAZARD_RATIO = 0.68
-REPEATS = 200
+TRIALS = 200
+STUDIES = 600  # So that a mean has a standard error of 0.002.
 KINDS = "randomised", "confounded, non-linear", "confounded, no effect"
 
 
@@ -77,7 +78,7 @@ def judged(found, true):
 
 
 def trials():
-    found = pd.concat(Parallel(-1)(delayed(trial)(seed) for seed in range(REPEATS)))
+    found = pd.concat(Parallel(-1)(delayed(trial)(seed) for seed in range(TRIALS)))
     truths = {"survival difference": true_gain("randomised"), "hazard ratio": HAZARD_RATIO}
     print(
         pd.DataFrame(
@@ -88,7 +89,7 @@ def trials():
 
 def adjusted():
     for kind in KINDS:
-        found = Parallel(-1)(delayed(observational)(kind, seed) for seed in range(REPEATS))
+        found = Parallel(-1)(delayed(observational)(kind, seed) for seed in range(STUDIES))
         print(
             kind,
             pd.Series(judged(pd.concat(found), true_gain(kind))).round(3).to_dict(),
