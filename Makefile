@@ -28,5 +28,5 @@ notebooks: .venv/has-tools
 	touch $@
 
 .venv/has-tools: .venv/has-package
-	$(INSTALL) ".[bayes,dev]"
+	$(INSTALL) ".[bayes,onnx,dev]"
 	touch $@

@@ -2,19 +2,25 @@
 
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.preprocessing import StandardScaler
+from torch import Tensor
 
 from .._utils.types import Table
 from .._utils.validation import check_known
 from .frames import as_table, refuse_repeated
 from .level_columns import UNSEEN, LevelColumn
+from .matrix import Matrix
 from .mistaken_columns import refuse_subject_column
 from .number_columns import NumberColumn, as_floats, holds_numbers
 from .strange_numbers import point_out_sentinels
+
+CELLS_AT_ONCE = 2**17
 
 Column = TypeVar("Column", NumberColumn, LevelColumn)
 
@@ -114,49 +120,33 @@ class Columns:
         if levels and levels.codes(pd.Series([value])).item() == UNSEEN:
             raise ValueError(f"Column {name!r} has no level {value!r}; it has {levels.common}.")
 
+    @cached_property
+    def matrix(self) -> Matrix:
+        return Matrix(list(self.numbers.values()), list(self.levels.values()))
+
     def transform(self, X: Table) -> np.ndarray:
         """The float32 matrix of a table that has been checked against training."""
-        return self.matrix(self.read(X))
+        return _in_runs(self.matrix, self.read(X))
 
-    def read(self, X: Table, checked: bool = True) -> np.ndarray:
-        """The columns in use: numbers as floats, then levels as their codes."""
+    def read(self, X: Table, checked: bool = True) -> Tensor:
+        """The cells [n, columns] of those in use: numbers as floats, then levels as their codes."""
         table = as_table(X, self.names)
-        cells = np.empty((len(table), len(self.numbers) + len(self.levels)), order="F")
+        given = dict(table.items())
+        cells = np.empty((len(self.numbers) + len(self.levels), len(table)))
         for place, (name, number) in enumerate(self.numbers.items()):
-            cells[:, place] = values = as_floats(table[name])
+            cells[place] = values = as_floats(given[name])
             if checked:
                 number.check(name, values)
         for place, (name, levels) in enumerate(self.levels.items(), len(self.numbers)):
-            cells[:, place] = codes = levels.codes(table[name])
+            cells[place] = codes = levels.codes(given[name])
             if checked:
-                levels.check(table[name], codes)
-        return cells
+                levels.check(given[name], codes)
+        return torch.from_numpy(cells).T
 
-    def matrix(self, cells: np.ndarray, full_rank: bool = False) -> np.ndarray:
-        """Rows from `read` as the features of `layout`.
 
-        `full_rank` leaves out each category's first level.
-        """
-        numbers, codes = np.split(cells.T, [len(self.numbers)])
-        scaled: list[np.ndarray] = []
-        flags: list[np.ndarray] = []
-        ranks: list[np.ndarray] = []
-        coded: list[np.ndarray] = []
-        for number, values in zip(self.numbers.values(), numbers, strict=True):
-            (flags if number.binary else scaled).append(number.scaled(values))
-            if number.gaps:
-                flags.append(np.isnan(values))
-            if number.knots:
-                ranks.append(number.ranked(values))
-        for levels, own in zip(self.levels.values(), codes.astype(int), strict=True):
-            if levels.coded:
-                coded.append(own + 1)  # So an unseen level is 0.
-                continue
-            indicators = levels.indicators(own).T
-            # Rare levels, being all zero, are a reference already.
-            flags.extend(indicators[1:] if full_rank and not levels.rare else indicators)
-        features = [*scaled, *flags, *ranks, *coded] or [np.zeros(len(cells))]
-        return np.ascontiguousarray(np.array(features, np.float32).T)
+def _in_runs(matrix: Matrix, cells: Tensor) -> np.ndarray:
+    rows = max(1, CELLS_AT_ONCE // max(cells.shape[1], 1))
+    return torch.cat([matrix(run) for run in cells.split(rows)]).numpy()
 
 
 def _rebuild(kind: type[Column], fields: dict) -> Column:
@@ -167,8 +157,9 @@ def _rebuild(kind: type[Column], fields: dict) -> Column:
 def standardise(train: Table, test: Table) -> tuple[np.ndarray, np.ndarray]:
     """Two parts of one table, filled, of full rank and standardised, for other libraries."""
     columns = Columns.fit(train, robust=False)
+    matrix = Matrix(list(columns.numbers.values()), list(columns.levels.values()), full_rank=True)
     x_train, x_test = (
-        columns.matrix(columns.read(part, checked=False), full_rank=True) for part in (train, test)
+        _in_runs(matrix, columns.read(part, checked=False)) for part in (train, test)
     )
     scaler = StandardScaler().fit(x_train)
 

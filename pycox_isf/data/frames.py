@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
 from .._utils.types import Inputs, Table
+from .._utils.validation import as_array
 
 ITEMS_INSPECTED = 8  # Of a list, to tell its rows from several inputs.
 
@@ -41,7 +42,7 @@ def as_pandas(data: Data) -> Data | pd.DataFrame:
 
 def as_table(X: Table, names: list[str] | None = None) -> pd.DataFrame:
     """X as a frame with text labels, and with just the columns `names`, if these are given."""
-    data = as_pandas(X)
+    data = as_array(X) if isinstance(X, Tensor) else as_pandas(X)
     named = isinstance(data, pd.DataFrame)
     if not named and (np.ndim(cast(Table, data)) != 2 or hasattr(data, "toarray")):
         raise ValueError("X must be a dense table, with a row per subject and named columns.")

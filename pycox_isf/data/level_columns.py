@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -63,31 +64,38 @@ class LevelColumn:
             )
         warn(f"{finding} They count as the average level.")
 
-    def indicators(self, codes: np.ndarray) -> np.ndarray:
-        """One-hot rows: all zero for a rare level, and the average row for an unseen one."""
-        width = len(self.common)
-        rows = np.vstack([np.eye(width), np.zeros(width), self.shares]).astype(np.float32)
-        return rows[codes.clip(max=width)]
-
     def codes(self, column: pd.Series) -> np.ndarray:
-        """Each row's place among the levels. Failing an exact match, 1 finds "01" and True."""
-        levels = self.common + self.rare
-        rows, distinct = pd.factorize(as_labels(column))
-        codes = pd.Index(levels, dtype=object).get_indexer(distinct)
-        if (codes == UNSEEN).any():
-            loose = [_loosely(level) for level in levels]
-            uses = Counter(loose)
-            places = {key: place for place, key in enumerate(loose) if uses[key] == 1}
-            for unseen in np.flatnonzero(codes == UNSEEN):
-                codes[unseen] = places.get(_loosely(distinct[unseen]), UNSEEN)
-        return codes[rows]
+        """Each row's place among the levels."""
+        rows, labels = _factorized(column)
+        return np.array([self.code(label) for label in labels])[rows]
+
+    def code(self, label: str) -> int:
+        """Failing an exact match, 1 finds "01" and True."""
+        if label in self._places:
+            return self._places[label]
+        return self._loose_places.get(_loosely(label), UNSEEN)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.common + self.rare)}
+
+    @cached_property
+    def _loose_places(self) -> dict[str | float, int]:
+        loose = [_loosely(level) for level in self._places]
+        uses = Counter(loose)
+        return {key: place for place, key in enumerate(loose) if uses[key] == 1}
 
 
 def as_labels(column: pd.Series) -> pd.Series:
-    """Levels as text. A gap that makes 2 into 2.0 changes no level."""
-    codes, values = pd.factorize(column)
+    rows, labels = _factorized(column)
+    return pd.Series(np.array(labels, dtype=object)[rows], dtype=object)
+
+
+def _factorized(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's place among the values as text. A gap that makes 2 into 2.0 changes no level."""
+    rows, values = column.factorize()
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in values]
-    return pd.Series(np.array([*texts, GAP], dtype=object)[codes], dtype=object)
+    return rows, [*texts, GAP]
 
 
 def _loosely(label: str) -> str | float:

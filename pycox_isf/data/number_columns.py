@@ -1,4 +1,4 @@
-"""How one column of numbers is filled, scaled and ranked."""
+"""What fills, scales and ranks one column of numbers."""
 
 from dataclasses import dataclass, field, replace
 
@@ -9,7 +9,6 @@ from .._utils.types import Vector
 from .mistaken_columns import holds_dates
 from .strange_numbers import TrainingRange
 
-CLIP = 10.0  # Standard deviations.
 FENCE = 5  # Interquartile ranges beyond the quartiles, where a value stops widening the scale.
 RANKS_KEPT = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2  # Denser in both tails.
 ROUND_OFF = 1e-10  # In a sum of shares.
@@ -71,17 +70,6 @@ class NumberColumn:
     def check(self, name: str, values: np.ndarray) -> None:
         TrainingRange(self.least, self.most, self.binary).check(name, values)
 
-    def scaled(self, values: np.ndarray) -> np.ndarray:
-        z = (self._filled(values) - self.centre) / self.scale
-        return z / np.hypot(1, z / CLIP) if self.clip else z
-
-    def ranked(self, values: np.ndarray) -> np.ndarray:
-        """The share of training rows below each value, with ties counted half."""
-        return np.interp(self._filled(values), self.knots, self.ranks)
-
-    def _filled(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), self.fill, values)
-
 
 def holds_numbers(column: pd.Series) -> bool:
     kind = pd.api.types.infer_dtype(column, skipna=True)
@@ -94,7 +82,8 @@ def as_floats(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "mM":
         raise holds_dates(column)
     try:
-        values = pd.to_numeric(column).to_numpy(np.float64, na_value=np.nan)
+        numbers = column if column.dtype.kind in "biuf" else pd.to_numeric(column)
+        values = numbers.to_numpy(np.float64, na_value=np.nan)
     except ValueError as error:
         raise ValueError(
             f"Column {column.name!r} held numbers in training, but now: {error}."

@@ -40,6 +40,8 @@ class TrainingRange:
         """Point out values far from those of training, and refuse a column in another coding."""
         if not 0 < self._width < np.inf:
             return
+        if len(values) < MANY_VALUES and not self._outside(values).any():
+            return
         if len(values) >= MANY_VALUES and np.isnan(values).all():
             warn(f"Column {name!r} is missing in every row, and counts as its median in training.")
         values = values[~np.isnan(values)]

@@ -15,7 +15,7 @@ from torchtuples import TupleTree
 from .._utils.types import Inputs
 from .._utils.validation import as_array, refuse, same_order
 from .frames import as_pandas
-from .trees import is_several, leaves, mapped, row_count, split, take
+from .trees import is_several, leaves, mapped, row_count, split, take, with_values
 
 NUMERIC_KINDS = "biuf"
 
@@ -70,7 +70,7 @@ def as_batch(
 
     def convert(leaf: Inputs) -> Inputs:
         if isinstance(leaf, PackedSequence):
-            return leaf._replace(data=cast(Tensor, convert(leaf.data))).to(device=device)
+            return with_values(leaf, cast(Tensor, convert(leaf.data)))
         tensor = as_tensor(leaf)
         if tensor.is_floating_point():
             tensor = tensor.to(dtype)
@@ -125,7 +125,7 @@ def _checked(data: Inputs) -> Inputs:
     if isinstance(data, np.memmap):
         return data
     if isinstance(data, PackedSequence):
-        return data._replace(data=cast(Tensor, _checked(data.data)))
+        return with_values(data, cast(Tensor, _checked(data.data)))
     tensor = as_tensor(data)
     if tensor.ndim == 0:
         raise ValueError("Inputs need one row per subject. A tuple stands for several inputs.")

@@ -68,6 +68,12 @@ def split(data: Inputs, size: int) -> Iterator[Inputs]:
         yield take(data, slice(start, start + size))
 
 
+def with_values(packed: PackedSequence, values: Tensor) -> PackedSequence:
+    """The same sequences with other values, and on their device."""
+    orders = (order if order is None else order.to(values.device) for order in packed[2:])
+    return PackedSequence(values, packed.batch_sizes, *orders)
+
+
 def _take(leaf: Inputs, rows: Rows) -> Inputs:
     if isinstance(leaf, PackedSequence):
         return _take_sequences(leaf, rows)
@@ -85,7 +91,5 @@ def _take_sequences(packed: PackedSequence, rows: Rows) -> PackedSequence:
     ranks = (torch.arange(row_count(packed)) if order is None else order.cpu())[rows]
     places = (sizes.cumsum(0) - sizes)[:, None] + ranks
     lengths = (ranks < sizes[:, None]).sum(0)
-    chosen = pack_padded_sequence(places, lengths, enforce_sorted=False).to(
-        device=packed.data.device
-    )
-    return chosen._replace(data=packed.data[chosen.data])
+    chosen = pack_padded_sequence(places, lengths, enforce_sorted=False)
+    return with_values(chosen, packed.data[chosen.data])

@@ -45,7 +45,10 @@ def shap_values(
     at = validation.one_time(horizon, "horizon")
     outlook = Outlook(as_predictor(model), cause)
     named = isinstance(as_pandas(X), pd.DataFrame)
-    explained, others = (pd.DataFrame(as_pandas(part)) for part in (X, background))
+    explained, others = (
+        pd.DataFrame(as_pandas(part) if named else validation.as_array(part))
+        for part in (X, background)
+    )
     others = others.sample(min(len(others), BACKGROUND_ROWS), random_state=seed)
     cells = pd.concat([explained, others[explained.columns]], ignore_index=True)
     # SHAP compares cells as numbers, so it is given each one's row in place of its value.

@@ -149,7 +149,7 @@ def _two_arms(
                 "needed. Give two of its values; divide a dose into groups first."
             )
     rows = np.flatnonzero(arms[0] | arms[1])
-    X = take(X if isinstance(X, pd.DataFrame) else np.asarray(X), rows)
+    X = take(X if isinstance(X, pd.DataFrame) else validation.as_array(X), rows)
     if given.dtype == "category":
         X = with_column(X, column, given.array.take(rows).remove_unused_categories())
     return X, y[rows], arms[1][rows]

@@ -49,9 +49,9 @@ def column_of(X: Table, column: Hashable) -> pd.Series:
     if isinstance(X, pd.DataFrame):
         validation.choice(column, "column", tuple(X.columns))
         return X[column]
-    if isinstance(X, tuple) or not isinstance(column, int | np.integer):
+    if isinstance(X, tuple | dict) or not isinstance(column, int | np.integer):
         raise TypeError("Give X as a DataFrame with a column's name, or an array with its number.")
-    return pd.Series(np.asarray(X)[:, column]).infer_objects()
+    return pd.Series(validation.as_array(X)[:, column]).infer_objects()
 
 
 def with_column(X: Table, column: Hashable, values: object) -> Table:
@@ -59,7 +59,8 @@ def with_column(X: Table, column: Hashable, values: object) -> Table:
     column_of(X, column)  # It must exist.
     X = as_pandas(X)
     if not isinstance(X, pd.DataFrame):
-        changed = np.array(X, np.result_type(np.asarray(X), np.float32))
+        given = validation.as_array(X)
+        changed = given.astype(np.result_type(given, np.float32))
         changed[:, cast(int, column)] = values
         return changed
     changed = X.copy()

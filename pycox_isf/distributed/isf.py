@@ -83,9 +83,7 @@ class DistributedISF(ISF):
         **kwargs: Any,
     ) -> None:
         ranks.join()
-        if device is None and torch.cuda.is_available():
-            device = torch.cuda.current_device()
-        super().__init__(net, optimizer, device, *args, **kwargs)
+        super().__init__(net, optimizer, ranks.own_device(device), *args, **kwargs)
 
     def fit_dataloader(
         self,
@@ -122,7 +120,7 @@ class DistributedISF(ISF):
         values = [torch.as_tensor(score, device=self.device).float() for score in scores.values()]
         own = torch.stack(values) * self._steps.share
         total = own.detach().clone()
-        dist.all_reduce(total)
+        dist.all_reduce(total, group=ranks.group(self.device.type))
         gradient_only = (own - own.detach()) * dist.get_world_size()
         return dict(zip(scores, total + gradient_only, strict=True))
 
@@ -175,7 +173,9 @@ class DistributedISF(ISF):
             return super()._forward(input, window, lone)
         if self._parallel is None:
             self._parallel = DistributedDataParallel(
-                self.net, broadcast_buffers=False, find_unused_parameters=self._has_unused(input)
+                self.net,
+                process_group=ranks.group(self.device.type),
+                find_unused_parameters=self._has_unused(input),
             )
         with self._batch_norm_off(lone or not self._steps.share):
             return self._parallel(*input, window=window)

@@ -52,7 +52,7 @@ class Lockstep:
             rows = 0 if batch is None else row_count(batch)
             latest = latest if batch is None else batch
             counts = torch.tensor([rows, latest is None])
-            dist.all_reduce(counts, group=ranks.host_group())
+            dist.all_reduce(counts, group=ranks.group("cpu"))
             all_rows, empty_ranks = counts.tolist()
             if empty_ranks:
                 raise ValueError("A rank has no rows to train on. Use fewer ranks.")

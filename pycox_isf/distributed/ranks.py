@@ -9,6 +9,8 @@ import torch.distributed as dist
 from joblib import hash as digest
 from torch import Tensor
 
+from .._utils.types import Device
+
 Value = TypeVar("Value")
 
 
@@ -17,15 +19,22 @@ def join() -> None:
         return
     if "RANK" not in os.environ:
         raise RuntimeError("Start this script with torchrun, or use ISF for a single process.")
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    dist.init_process_group("gloo")
+
+
+def own_device(device: Device) -> Device:
+    """This rank's GPU, unless another device is named."""
+    if device in (None, "cuda", torch.device("cuda")) and torch.cuda.is_available():
+        device = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+        torch.cuda.set_device(device)
+    return device
 
 
 @cache
-def host_group() -> dist.ProcessGroup | None:
-    """For CPU tensors, which a group that the user made with NCCL alone cannot carry."""
-    return None if "gloo" in dist.get_backend_config() else dist.new_group(backend="gloo")
+def group(device_type: str) -> dist.ProcessGroup | None:
+    """The group that carries such tensors; None is the default one, perhaps the user's."""
+    backend = "nccl" if device_type == "cuda" and dist.is_nccl_available() else "gloo"
+    return None if backend in dist.get_backend_config() else dist.new_group(backend=backend)
 
 
 def is_writer() -> bool:
@@ -34,13 +43,13 @@ def is_writer() -> bool:
 
 def copy_from_writer(*tensors: Tensor) -> None:
     for tensor in tensors:
-        dist.broadcast(tensor.data, 0, host_group() if tensor.is_cpu else None)
+        dist.broadcast(tensor.data, 0, group(tensor.device.type))
 
 
 def gathered(value: Value) -> list[Value]:
     join()
     values = [None] * dist.get_world_size()
-    dist.all_gather_object(values, value)
+    dist.all_gather_object(values, value, group("cpu"))
     return cast(list[Value], values)
 
 

@@ -20,13 +20,13 @@ from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.trees import split
 from ..data.weights import read_scored, read_weights
 from ..evaluation.adapters import as_predictor
 from ..evaluation.binned import likelihood_gain
 from ..evaluation.horizon_scores import harrells_concordance, over_causes
 from ..hazard.target import check_causes
 from ..model import storage
+from ..model.examples import EXAMPLE_ROWS
 from ..model.inference import RunOptions
 from ..net.blend import Blend
 from ..net.ensemble import Ensemble
@@ -186,6 +186,26 @@ class ISFEstimator(Bands, BaseEstimator):
         """
         storage.write(path, self._contents())
 
+    def export_onnx(self, path: Path, times: Vector | None = None) -> None:
+        """Write the model as an ONNX graph, to serve without torch. It needs the `onnx` extra.
+
+        Each column in use is an input [subjects] under its own name: float64 with NaN for a gap,
+        or text with "" for one. The outputs are `survival` [subjects, times] and, with competing
+        risks, `incidence` [subjects, causes, times].
+
+        Arguments:
+            path: the file to write.
+            times: when to evaluate; `prediction_times` by default. The file's metadata lists them.
+        """
+        from ..model import onnx_graph
+        from .onnx_columns import raw_columns
+
+        at = self._times(times)
+        columns = self.columns_
+        cells = torch.zeros(EXAMPLE_ROWS, len(columns.numbers) + len(columns.levels)).double()
+        model = onnx_graph.trace(self.net, at, (cells,), columns.matrix)
+        onnx_graph.write(path, model, raw_columns(model, columns))
+
     @class_only
     def load(cls, path: File) -> Self:
         """Open a file from `save`, running none of its bytes as code.
@@ -279,5 +299,5 @@ class ISFEstimator(Bands, BaseEstimator):
         cells = self.columns_.read(input)
         if not len(cells):
             raise ValueError("The data has no rows.")
-        for part in split(cells, validation.count(run.batch_size, "batch_size")):
-            yield TupleTree([torch.from_numpy(self.columns_.matrix(np.asarray(part))).to(device)])
+        for part in cells.split(validation.count(run.batch_size, "batch_size")):
+            yield TupleTree([self.columns_.matrix(part).to(device)])

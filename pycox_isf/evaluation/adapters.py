@@ -151,7 +151,7 @@ class _Single:
         with warnings.catch_warnings():  # Only those up to `end` are used.
             warnings.filterwarnings("ignore", ".* drawn times lie well beyond follow-up")
             drawn = sample(self.prepare(X), n, seed=rng)
-        return np.asarray(drawn[0] if isinstance(drawn, tuple) else drawn)
+        return validation.as_array(drawn[0] if isinstance(drawn, tuple) else drawn)
 
     def late(self, given: np.ndarray) -> Predictor:
         frames = getattr(self.model, "predict_surv_df", None)

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from .._utils.types import Inputs, Vector
 from .._utils.validation import central_interval, same_length
-from ..data.frames import as_pandas
+from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, read_subjects
 from ..data.repeats import Cells
 from ..data.trees import first_leaf
@@ -110,7 +110,7 @@ class Units:
         if (weights == 1).all() or len(getattr(features, "shape", ())) != 2:
             return cls(weights)
         counted = weights > 0
-        patterns = pd.util.hash_pandas_object(pd.DataFrame(features), index=False).to_numpy()
+        patterns = pd.util.hash_pandas_object(as_table(features), index=False).to_numpy()
         cells = Cells.find(patterns[counted], y[counted])
         return cls(weights, counted=cells.are_counts(weights[counted]))
 

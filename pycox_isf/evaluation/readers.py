@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from .._utils.types import Inputs
+from .._utils.validation import as_array
 from ..data.frames import as_pandas
 from ..data.tensors import as_batch, as_tree
 from ..data.trees import split
@@ -22,7 +23,7 @@ def at_any_time(predict: Callable[..., pd.DataFrame], X: Inputs, times: np.ndarr
 def incidence_at_any_time(
     predict: Callable[..., np.ndarray], X: Inputs, times: np.ndarray
 ) -> np.ndarray:
-    return np.moveaxis(np.asarray(predict(X, times=times), float), -1, 0)
+    return np.moveaxis(as_array(predict(X, times=times)).astype(float), -1, 0)
 
 
 def from_lifelines(

@@ -5,9 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._utils.devices import in_float64
 from .grid import Grid
 from .likelihood import TINY, at_least_float32, log_likelihood_of_rates, piece_incidence
-from .nodes import piece_edges
+from .nodes import edge_positions, piece_edges
 from .target import Target
 
 SMALLEST = 1e-300  # Stands in for a divisor of 0.
@@ -31,7 +32,7 @@ class Curves:
             rates = rates / sub
         weights = np.trim_zeros(grid.tail_weights, "f")
         tail = (rates[..., -len(weights) :] * rates.new_tensor(weights)).sum(-1, keepdim=True)
-        self.by_cause = torch.cat([rates, tail.clamp(min=TINY)], -1).double()
+        self.by_cause = in_float64(torch.cat([rates, tail.clamp(min=TINY)], -1))
         self.starts = piece_edges(logits.shape[-1], self.by_cause)
         self.rates = self.by_cause[:, 0] if logits.shape[1] == 1 else self.by_cause.sum(1)
         self.at_starts = F.pad(self.rates[:, :-1] * self.starts.diff(), (1, 0)).cumsum_(1)
@@ -108,16 +109,19 @@ class Curves:
         return log_likelihood_of_rates(self.by_cause, edges, target) - exact * log_paces
 
     def _shares(self) -> Tensor:
-        return self.by_cause / self.rates[:, None].clamp(min=SMALLEST)
+        return self.by_cause / self.rates[:, None].clamp(min=TINY)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float64, device=self.rates.device)
 
     def _locate(self, times: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each time's piece, and how many positions into it the time lies."""
-        positions = self._tensor(self.grid.position(times))
-        piece = torch.searchsorted(self.starts[1:], positions.contiguous())
-        return piece, positions - self.starts[piece]
+        positions = self.grid.position(times)
+        starts = edge_positions(self.rates.shape[1] - 1)
+        piece = np.searchsorted(starts[1:], positions)
+        return torch.tensor(piece, device=self.rates.device), self._tensor(
+            positions - starts[piece]
+        )
 
 
 def _pick(values: Tensor, columns: Tensor) -> Tensor:

@@ -8,8 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def piece_edges(nodes: int, like: Tensor) -> Tensor:
+@lru_cache(256)
+def edge_positions(nodes: int) -> np.ndarray:
     """The positions 0, 1/6, 5/6, 7/6, ..., K that bound the nodes' pieces: Simpson's weights."""
+    index = np.arange(nodes + 1)
+    return ((3 * index - 1 - index % 2) / 6).clip(0, nodes // 2)
+
+
+def piece_edges(nodes: int, like: Tensor) -> Tensor:
     make = _edges.__wrapped__ if torch.compiler.is_compiling() else _edges
     return make(nodes, like.dtype, like.device)
 
@@ -17,8 +23,7 @@ def piece_edges(nodes: int, like: Tensor) -> Tensor:
 @lru_cache(256)
 @torch.inference_mode(False)
 def _edges(nodes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    index = torch.arange(nodes + 1, dtype=dtype, device=device)
-    return ((3 * index - 1 - index % 2) / 6).clamp(0, nodes // 2)
+    return torch.tensor(edge_positions.__wrapped__(nodes), dtype=dtype, device=device)
 
 
 def piece_of(positions: Tensor, edges: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .nodes import across_cuts, piece_edges, with_middles
+from .nodes import across_cuts, edge_positions, with_middles
 from .target import Target
 
 ONSET = 0.015  # The share of events in the first stage, where acute effects may stand apart.
@@ -33,7 +33,7 @@ class Stages:
     @classmethod
     def lay(cls, target: Target, rates: np.ndarray, count: int) -> "Stages":
         """At most `count` stages and an onset. `rates` [causes, nodes] are the marginal ones."""
-        fine = _edges(rates.shape[1])
+        fine = edge_positions(rates.shape[1])
         by_cause = np.pad((rates * np.diff(fine)).cumsum(1), [(0, 0), (1, 0)])
         fine_total = by_cause.sum(0)
         cuts = _equal_events(target, rates.shape[1] // 2, count)
@@ -41,7 +41,7 @@ class Stages:
         at_cuts = across_cuts(by_stage)
         at_cuts[1] *= SHARP
         at_nodes = with_middles(at_cuts, by_stage)
-        coarse = _edges(len(at_nodes))
+        coarse = edge_positions(len(at_nodes))
         coarse_total = np.r_[0, (at_nodes * np.diff(coarse)).cumsum()]
         reached = np.array([np.interp(coarse_total, fine_total, own) for own in by_cause])
         coarse_rates = torch.tensor(np.diff(reached) / np.diff(coarse)).float()
@@ -64,10 +64,6 @@ class Stages:
     def _place(self, positions: np.ndarray) -> np.ndarray:
         total = np.interp(positions, self.fine, self.fine_total)
         return np.interp(total, self.coarse_total, self.coarse)
-
-
-def _edges(nodes: int) -> np.ndarray:
-    return piece_edges(nodes, torch.empty(0, dtype=torch.float64)).numpy()
 
 
 def _equal_events(target: Target, cells: int, count: int) -> np.ndarray:

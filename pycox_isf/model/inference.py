@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torchtuples import TupleTree
 
 from .._utils import validation
+from .._utils.devices import moved
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs, Values, Vector
 from ..data.trees import first_leaf, split
@@ -83,6 +84,10 @@ class Inference(ABC):
     def _grid(self) -> Grid:
         return self.net.grid
 
+    @property
+    def _net_device(self) -> torch.device:
+        return next(self.net.parameters()).device
+
     @abstractmethod
     def _batches(self, input: Inputs, run: RunOptions) -> Iterator[TupleTree]:
         """The input as the net takes it, on its device."""
@@ -122,6 +127,7 @@ class Inference(ABC):
         """
         lengths = lengths or {}
         numpy = run.wants_numpy(input)
+        device = torch.device("cpu") if numpy or run.to_cpu else self._net_device
         parts = []
         loose = []
         done = 0
@@ -131,7 +137,7 @@ class Inference(ABC):
                 done = rows.stop
                 if all(done <= length for length in lengths.values()):
                     part = question(curves, rows)
-                    loose.append(part.cpu() if numpy or run.to_cpu else part)
+                    loose.append(moved(part, device))
                 if len(loose) == LOOSE_PARTS:
                     parts.append(torch.cat(loose))
                     loose.clear()
@@ -150,8 +156,7 @@ class Inference(ABC):
             yield Curves(logits, grid, self._sub)
 
     def _chunks(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[TupleTree]:
-        device = next(self.net.parameters()).device
-        budget = CHUNK_VALUES.get(device.type, CHUNK_ELSEWHERE)
+        budget = CHUNK_VALUES.get(self._net_device.type, CHUNK_ELSEWHERE)
         # Members' logits are float32, and short-lived, so several cost as much as one net's curves.
         own = self.net.causes * 2 * self._grid.cells
         values = max(own, self.net.logits_per_row // MEMBERS_PER_CURVE)

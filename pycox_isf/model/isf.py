@@ -1,8 +1,9 @@
 """The model that pycox users swap in."""
 
+import json
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from ..data.frames import check_names, match_columns
 from ..data.tensors import as_batch
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
-from . import optimizers, storage
+from . import examples, optimizers, storage
 from .inference import BATCH_SIZE, RunOptions
 from .labels import LabTransISF
 from .loaders import names_in
@@ -108,6 +109,34 @@ class ISF(PycoxPredictions, Training):
         contents["feature_names"] = self.net.feature_names
         storage.write(path, contents)
 
+    def export_onnx(
+        self, path: Path, times: Vector | None = None, example: Inputs | None = None
+    ) -> None:
+        """Write the model as an ONNX graph, to serve without torch. It needs the `onnx` extra.
+
+        The inputs are the encoder's: `input`, or `input_0` and so on, or a dict's keys. The outputs
+        are `survival` [subjects, times] and, with competing risks, `incidence` [subjects, causes,
+        times].
+
+        Arguments:
+            path: the file to write.
+            times: when to evaluate; `prediction_times` by default. The file's metadata lists them.
+            example: some rows of input. It is needed only if the model was loaded, or trained in
+                your own loop, and its encoder takes anything but one table.
+        """
+        from . import onnx_graph
+
+        at = self._times(times)
+        if example is None:
+            rows = self._example or examples.one_table(self.net)
+        else:
+            rows = examples.blank(next(self._batches(example, RunOptions())))
+        model = onnx_graph.trace(self.net, at, cast(tuple, examples.as_plain_tuples(rows)))
+        if self.net.feature_names:
+            model.metadata_props.add(key="columns", value=json.dumps(self.net.feature_names))
+        names = list(examples.input_names(rows))
+        onnx_graph.write(path, model, onnx_graph.named_inputs(model, names))
+
     @class_only
     def load(
         cls,
@@ -144,6 +173,7 @@ class ISF(PycoxPredictions, Training):
         """
         old = self.net
         self.net = load_pickled(path, **kwargs).to(self.device)
+        self._example = None
         optimizers.repoint(self.optimizer, old, self.net)
         return self.net
 

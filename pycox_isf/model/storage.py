@@ -2,18 +2,16 @@
 
 import math
 import os
-import pathlib
 import pickle
-import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import NotRequired, TypedDict, cast
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from .._utils.files import replacing
 from .._utils.types import File, Path
 from .._utils.validation import check_known
 from ..data.columns import ColumnsState
@@ -98,24 +96,8 @@ def _tensors(value: object) -> Iterator[Tensor]:
 
 
 def write(path: Path, contents: Contents) -> None:
-    """Write beside the target, then rename, so that a failure leaves an earlier file whole."""
-    target = pathlib.Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            torch.save(contents, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    with replacing(path) as file:
+        torch.save(contents, file)
 
 
 def read(path: File, kind: str) -> Contents:

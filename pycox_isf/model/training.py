@@ -24,7 +24,7 @@ from ..hazard.memory import check_memories, recall
 from ..hazard.target import Target, check_causes
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
-from . import optimizers
+from . import examples, optimizers
 from .callbacks import StopOnDivergence
 from .inference import BATCH_SIZE
 from .loaders import Loader, batches_in, input_names, label, memories, names_in, split_pair
@@ -50,6 +50,7 @@ class Training(RateFinding, SurvBase):
 
     net: ISFNet
     _checked_whole = False  # In a fit whose rows were checked at once, so that no step need be.
+    _example: tuple[Inputs, ...] | None = None  # For export.
 
     @property
     def optimizer(self) -> tt.optim.OptimWrap:
@@ -179,6 +180,7 @@ class Training(RateFinding, SurvBase):
             check_memories(recall(target), self.net.grid)
             input = match_columns(input, self.net.feature_names)
         input = as_batch(input, dtype, self.device, checked)
+        self._example = self._example or examples.blank(input)
         target = as_batch(target, torch.promote_types(dtype, torch.float32), checked=checked)
         # On a GPU, asking would stall.
         if not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu:

@@ -15,6 +15,7 @@ from scipy.special import betainc
 from torch import Tensor
 
 from .._utils.types import Values, Vector
+from .._utils.validation import as_array
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
 from ..hazard.memory import Memory, check_memories, recall
@@ -60,7 +61,7 @@ def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1)
     grid = Grid(cuts)
     memories = list(recall(target))
     check_memories(memories, grid)
-    rows = Target.read([torch.tensor(np.asarray(part)) for part in target])
+    rows = Target.read([torch.tensor(as_array(part)) for part in target])
     return baseline_offsets(rows, grid, causes, memories)
 
 

@@ -73,6 +73,8 @@ class _QuickDropout(nn.Dropout):
     """Dropout with `p` rounded to 256ths: a random byte a unit is nine times quicker on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cpu:
+            return super().forward(input)
         dropped = min(round(BYTE_VALUES * self.p), BYTE_VALUES - 1)
         if not (self.training and dropped):
             return input

@@ -1,5 +1,6 @@
 """A fitted model as a plain, differentiable torch module."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -19,19 +20,26 @@ class SurvivalModule(nn.Module):
     """Inputs to survival [subjects, times]. It shares the model's weights.
 
     It starts in evaluation mode, without changing the model's; call `train()` to train through it.
+    With `by_cause`, it also returns the incidences [subjects, causes, times].
     """
 
-    def __init__(self, net: HazardNet, times: np.ndarray) -> None:
+    by_cause = False
+
+    def __init__(self, net: HazardNet, times: np.ndarray, by_cause: bool = False) -> None:
         super().__init__()
         self.net = net
         self.times = times
+        self.by_cause = by_cause
         self.grid = net.grid
         self.training = False
 
-    def forward(self, *input: Tensor) -> Tensor:
+    def forward(self, *input: Tensor, **named: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        predict: Callable[..., Tensor] = self.net.predict
         if self.training or not self.net.training:
-            logits = self.net.predict(*input)
+            logits = predict(*input, **named)
         else:
             with evaluating(self.net.modules()):
-                logits = self.net.predict(*input)
-        return Curves(logits, self.grid).survival(self.times).to(logits.dtype)
+                logits = predict(*input, **named)
+        curves = Curves(logits, self.grid)
+        survival = curves.survival(self.times).to(logits)
+        return (survival, curves.incidence(self.times).to(logits)) if self.by_cause else survival

@@ -1,7 +1,9 @@
-"""The script that test_distributed.py gives to torchrun."""
+"""The script that test_isf.py gives to torchrun."""
 
 import os
 import sys
+import warnings
+from unittest import mock
 
 import numpy as np
 import torch
@@ -77,6 +79,10 @@ class Die(tt.callbacks.Callback):
 
 if __name__ == "__main__":
     rank = int(os.environ["RANK"])
+    warnings.simplefilter("error")
+    # Training on the CPU must not ask for NCCL, even beside a GPU.
+    with mock.patch("torch.cuda.is_available", return_value=True):
+        start(DistributedISF, slice(None))
     if sys.argv[1] == "die":
         model, rows = start(DistributedISF, slice(None))
         model.fit(*rows, 64, 1000, [Die()], False)

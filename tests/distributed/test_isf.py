@@ -28,7 +28,7 @@ def torchrun(task):
         "tests.distributed.ranks",
         task,
     ]
-    env = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
+    env = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
     return subprocess.run(
         command, env=os.environ | env, capture_output=True, text=True, timeout=180
     )

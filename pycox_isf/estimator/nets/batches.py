@@ -41,8 +41,8 @@ class HeldOut(NamedTuple):
     batch: Batch
 
     def scores(self, log_ratios: Tensor) -> Tensor:
-        """Each member's log-likelihood."""
-        return (self.batch.log_likelihood(log_ratios).double() * self.weights).sum(1)
+        """Each member's log-likelihood, on the CPU."""
+        return (self.batch.log_likelihood(log_ratios) * self.weights).cpu().double().sum(1)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Stopping:
         self.patience = patience
         happened = held_out.batch.target.events.view_as(held_out.weights) > 0
         # Stopping for what chance alone moves the likelihood would shrink real effects.
-        events = (held_out.weights * happened).sum(1)
+        events = (held_out.weights * happened).sum(1).cpu()
         self.noise = (events / EVENTS_PER_NAT).clamp(max=MAX_NOISE_NATS)
         self.highest = torch.full_like(events, -torch.inf)
         self.waited = torch.zeros_like(events)

@@ -1,0 +1,61 @@
+"""A few rows in the form of a net's input, from which torch can export it."""
+
+from collections.abc import Iterator, Mapping
+from typing import cast
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
+from torchtuples import TupleTree
+
+from .._utils.eval_mode import evaluating
+from .._utils.types import Inputs
+from ..data.trees import is_several, mapped
+from ..net.isf_net import ISFNet
+
+EXAMPLE_ROWS = 3  # torch would take a single row for a fixed size.
+
+
+def blank(batch: TupleTree) -> tuple[Inputs, ...]:
+    """Zeros of the batch's shapes and types, so that no subject's values are kept."""
+
+    def zeros(leaf: Inputs) -> Inputs:
+        if isinstance(leaf, PackedSequence):
+            return PackedSequence(torch.zeros(1), torch.ones(1, dtype=torch.int64))
+        tensor = cast(Tensor, leaf)
+        return torch.zeros(EXAMPLE_ROWS, *tensor.shape[1:], dtype=tensor.dtype)
+
+    return cast(tuple, mapped(zeros, batch))
+
+
+def one_table(net: ISFNet) -> tuple[Tensor]:
+    """The input of a net that has seen none here, if it is a table for its first layer."""
+    widths = [layer.in_features for layer in net.encoder.modules() if hasattr(layer, "in_features")]
+    try:
+        table = net.bias.new_zeros(EXAMPLE_ROWS, cast(int, widths[0]))
+        with torch.no_grad(), evaluating(net.modules()):
+            net.predict(table)
+    except (IndexError, RuntimeError, TypeError, ValueError):
+        raise ValueError("Give some rows of the encoder's input as `example=`.") from None
+    return (table.cpu(),)
+
+
+def as_plain_tuples(example: Inputs) -> Inputs:
+    """torch exports built-in containers of tensors, and no others."""
+    if isinstance(example, PackedSequence):
+        raise TypeError("torch cannot export a PackedSequence. Give the encoder padded rows.")
+    if isinstance(example, Mapping):
+        return {name: as_plain_tuples(item) for name, item in example.items()}
+    return tuple(map(as_plain_tuples, example)) if is_several(example) else example
+
+
+def input_names(example: Inputs, name: str = "input") -> Iterator[str]:
+    """A dict's keys; otherwise `input`, numbered if there are several."""
+    if isinstance(example, Mapping):
+        for key, item in example.items():
+            yield from input_names(item, key)
+    elif is_several(example):
+        for place, item in enumerate(example):
+            yield from input_names(item, f"{name}_{place}" if len(example) > 1 else name)
+    else:
+        yield name
