@@ -12,6 +12,15 @@ from .data import load, standardised
 from .timing import peak_mb, race, system_share
 
 
+def in_stock_layers(features):
+    """The paper's net with torch's dropout, which is slower than ours."""
+    net = ISFNet.paper(features)
+    for place, layer in enumerate(net.encoder):
+        if isinstance(layer, torch.nn.Dropout):
+            net.encoder[place] = torch.nn.Dropout(layer.p)
+    return net
+
+
 def main():
     x, durations, events = load("METABRIC")
     x = standardised(x, np.ones(len(x), bool))
@@ -21,10 +30,15 @@ def main():
 
     discrete = LogisticHazard.label_transform(labtrans.cuts)
     discrete_target = discrete.transform(durations, events)
-    net = torch.nn.Sequential(ISFNet.paper(x.shape[1]).encoder, torch.nn.Linear(256, 401))
-    floor = LogisticHazard(net, tt.optim.Adam(1e-4), "cpu", discrete.cuts)
 
-    written = ISFNet.paper(x.shape[1])
+    def peer(encoder):
+        net = torch.nn.Sequential(encoder, torch.nn.Linear(256, 401))
+        return LogisticHazard(net, tt.optim.Adam(1e-4), "cpu", discrete.cuts)
+
+    stock = peer(in_stock_layers(x.shape[1]).encoder)
+    floor = peer(ISFNet.paper(x.shape[1]).encoder)
+
+    written = in_stock_layers(x.shape[1])
     written.cuts = labtrans.cuts
     optimizer = torch.optim.Adam(written.parameters(), 1e-4)
     tensors = [torch.tensor(column, dtype=torch.float32) for column in (x, durations, events)]
@@ -45,6 +59,7 @@ def main():
     fit = race(
         {
             "isf": lambda: model.fit(x, target, 256, epochs, verbose=False),
+            "stock": lambda: stock.fit(x, discrete_target, 256, epochs, verbose=False),
             "floor": lambda: floor.fit(x, discrete_target, 256, epochs, verbose=False),
         },
         rounds=15,
@@ -53,7 +68,8 @@ def main():
     slow = race({"fit": literal_epoch}, rounds=1) | race({"predict": literal_predict}, rounds=1)
     epoch = fit["isf"] / epochs
     print(f"epoch: ISF {epoch * 1e3:.0f} ms, literal {slow['fit'] * 1e3:.0f} ms")
-    print(f"fit: {fit['isf'] / fit['floor']:.2f} times LogisticHazard's time")
+    print(f"fit: {fit['isf'] / fit['stock']:.2f} times LogisticHazard's with torch's dropout")
+    print(f"fit: {fit['isf'] / fit['floor']:.2f} times LogisticHazard's with ours")
     print(f"fit: {slow['fit'] / epoch:.0f} times faster than the literal baseline")
     print(f"predict_surv: {slow['predict'] / predict:.0f} times faster than the literal baseline")
     print(f"predict_surv, 8,224 rows: {memory:.0f} MB")

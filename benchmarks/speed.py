@@ -3,6 +3,7 @@
 entries: each entry point on a small and a large input, and its growth with rows and cells.
 small_net: an epoch of a small net on SUPPORT; and two causes against one.
 evaluation: EvalSurv on 100,000 subjects and 400 times.
+one_row: one subject through the estimator, and through ONNX Runtime.
 cold: import and first fit, with an empty and a warm kernel cache.
 scale: simulated data of MUSIC's shape.
 gpu: the Triton kernel against the literal baseline.
@@ -17,13 +18,16 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pycox.evaluation
 import torch
 import torchtuples as tt
 from pycox.models import LogisticHazard
+from sksurv.datasets import load_gbsg2
 
 from pycox_isf import ISF, EvalSurv, ISFEstimator, ISFNet, competing_risks, right_censored
 from pycox_isf.evaluation import score_in_chunks
@@ -135,6 +139,27 @@ def small_net():
         f"epoch, {len(cuts) - 1} cells: {ours * 1e3:.1f} ms, {ours / theirs:.2f} times the peer's"
     )
     print(f"two causes: {two / ours:.2f} times one")
+
+
+def one_row():
+    X, y = load_gbsg2()
+    model = ISFEstimator(random_state=0).fit(X, y)
+    row, times = X[:1], [365, 730, 1825]
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        model.export_onnx(f"{folder}/model.onnx", times)
+        print(f"export_onnx: {time.perf_counter() - start:.1f} s")
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
+    kinds = {"tensor(string)": object, "tensor(double)": float}
+    for rows in row, X.sample(100_000, replace=True, random_state=0):
+        feed = {c.name: rows[c.name].to_numpy(kinds[c.type]) for c in session.get_inputs()}
+        rounds = 500 if rows is row else 3
+        ways = {
+            "predict_surv": partial(model.predict_surv, rows, times),
+            "ONNX Runtime": partial(session.run, None, feed),
+        }
+        for name, run in ways.items():
+            print(f"{len(rows)} rows, {name}: {race({0: run}, rounds)[0] * 1e3:.2f} ms")
 
 
 def evaluation():
@@ -249,6 +274,8 @@ def gpu():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".* array is not writable")
-    parts = {part.__name__: part for part in (scale, entries, small_net, evaluation, cold, gpu)}
+    parts = {
+        part.__name__: part for part in (scale, entries, small_net, one_row, evaluation, cold, gpu)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -111,7 +111,7 @@ class Bands(TablePredictions):
 
     def _joined_draws(self, read: Reading, X: Table, times: Vector | None) -> Iterator[Draw]:
         at = self._times(times)
-        chunks = self._chunks(X, RunOptions(), len(at))
+        chunks = self._chunks(X, RunOptions(), len(at), self._grid.cells)
         for parts in zip(*(self._draws(read, x, at) for (x,) in chunks), strict=True):
             weights, curves = zip(*parts, strict=True)
             yield weights[0], np.concatenate(curves)
@@ -123,7 +123,7 @@ class Bands(TablePredictions):
         at = self._times(times)
         lows = []
         highs = []
-        for (x,) in self._chunks(X, RunOptions(), len(at)):
+        for (x,) in self._chunks(X, RunOptions(), len(at), self._grid.cells):
             draws = self._draws(read, x, at)
             logs = ((weight, np.log(values.clip(SMALLEST, LARGEST))) for weight, values in draws)
             factor = np.exp(margin(logs, level))

@@ -111,7 +111,7 @@ class _Tally:
         return self.across_rows + by_end @ self.end_weights
 
 
-@jit()
+@jit
 def _across_rows(
     surv: np.ndarray,
     columns: np.ndarray,

@@ -105,7 +105,7 @@ def sums_before(
     return sums
 
 
-@jit()
+@jit
 def _sweep(
     ranks: np.ndarray, weights: np.ndarray, passed: np.ndarray, than: np.ndarray, size: int
 ) -> np.ndarray:

@@ -20,9 +20,9 @@ class Curves:
     Each node has a piece, and one more piece runs on from the last cut for ever: the tail, where
     each cause keeps its mean hazard over the grid's last stretch.
 
-    `sub` says how many of the grid's cells make one of the net's. Times are vectors, shared by all
-    subjects, or columns [n, 1]. `given` is a time survived so far. Results are float64, with a row
-    per subject.
+    If the logits end before the grid does, only times within them may be asked for. `sub` says how
+    many of the grid's cells make one of the net's. Times are vectors, shared by all subjects, or
+    columns [n, 1]. `given` is a time survived so far. Results are float64, with a row per subject.
     """
 
     def __init__(self, logits: Tensor, grid: Grid, sub: int = 1) -> None:
@@ -30,7 +30,7 @@ class Curves:
         rates = F.softplus(at_least_float32(logits))
         if sub > 1:
             rates = rates / sub
-        weights = np.trim_zeros(grid.tail_weights, "f")
+        weights = grid.tail_weights[-rates.shape[-1] :]
         tail = (rates[..., -len(weights) :] * rates.new_tensor(weights)).sum(-1, keepdim=True)
         self.by_cause = in_float64(torch.cat([rates, tail.clamp(min=TINY)], -1))
         self.starts = piece_edges(logits.shape[-1], self.by_cause)

@@ -105,7 +105,7 @@ class Grid:
 
     @cached_property
     def tail_weights(self) -> np.ndarray:
-        """How the nodes' rates add up to the tail's: their mean over the grid's last stretch.
+        """How the last nodes' rates add up to the tail's: their mean over the last stretch.
 
         A heap, which shows as a sliver of a cell, counts as recurring only as often as heaps do.
         """
@@ -119,7 +119,8 @@ class Grid:
         # The others make up the rest, so that a constant hazard stays the same.
         scales[~heaps] = (1 - shares[heaps] @ scales[heaps]) / shares[~heaps].sum()
         first, middle, last = (lengths * scales[:, None]).T
-        return np.insert(np.r_[first, 0] + np.r_[0, last], np.arange(1, self.cells + 1), middle)
+        by_node = np.insert(np.r_[first, 0] + np.r_[0, last], np.arange(1, self.cells + 1), middle)
+        return np.trim_zeros(by_node, "f")
 
     @cached_property
     def _heap_periods(self) -> np.ndarray:

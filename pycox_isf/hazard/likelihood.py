@@ -32,7 +32,7 @@ def log_likelihood_of_rates(
 
     # Each piece's length within (entry, lower] and within (lower, upper]. Summing over these
     # avoids the cancellation in H(upper) - H(lower).
-    exposure = edges.clamp(bounds[:, :2, None], bounds[:, 1:, None]).diff()
+    exposure = edges.maximum(bounds[:, :2, None]).clamp_max_(bounds[:, 1:, None]).diff()
     total = rates.sum(1, keepdim=True) if competing else rates
     before, within = (exposure * total).sum(-1).unbind(1)
     if competing:

@@ -11,6 +11,7 @@ from .._utils.validation import check_known
 from ..net.additive import Basis, Details
 from ..net.batched import BatchedISF
 from ..net.blend import Blend
+from ..net.dropout import _QuickDropout
 from ..net.encoders import Projection, TabularEncoder
 from ..net.ensemble import Ensemble
 from ..net.features import FeatureMap
@@ -24,7 +25,7 @@ Blueprint: TypeAlias = dict[str, object]
 CUSTOM = "custom"
 BLOCK_LAYERS = "linear", "activation", "batch_norm", "dropout"  # Of MLPVanilla.
 
-OURS = ISFNet, MLPHead, TimeCode, TabularEncoder
+OURS = ISFNet, MLPHead, TimeCode, TabularEncoder, _QuickDropout
 ESTIMATORS = Blend, FeatureMap, Basis, Details, BatchedISF, Shrinkage, Ensemble, Projection
 LAYERS = nn.Linear, nn.LayerNorm, nn.BatchNorm1d, nn.Dropout, nn.Identity, nn.Flatten
 RECTIFIERS = nn.ReLU, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.GELU, nn.SiLU, nn.Mish

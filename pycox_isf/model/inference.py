@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -92,8 +92,8 @@ class Inference(ABC):
     def _batches(self, input: Inputs, run: RunOptions) -> Iterator[TupleTree]:
         """The input as the net takes it, on its device."""
 
-    def _logits(self, batch: TupleTree) -> Tensor:
-        return self.net.predict(*batch)
+    def _logits(self, batch: TupleTree, nodes: int) -> Tensor:
+        return self.net.predict(*batch)[..., :nodes]
 
     def _times(self, times: Vector | None, name: str = "times") -> np.ndarray:
         if times is None:
@@ -119,11 +119,13 @@ class Inference(ABC):
         *,
         answers: int = 1,
         lengths: dict[str, int] | None = None,
+        reads: Iterable[np.ndarray | None] = (),
     ) -> Values:
         """Join the answers of all chunks.
 
         `answers` is their number for one subject, and `lengths` names the arguments that must
-        have as many rows as the input.
+        have as many rows as the input. If the question `reads` only some times, the curves need
+        go no further.
         """
         lengths = lengths or {}
         numpy = run.wants_numpy(input)
@@ -132,7 +134,7 @@ class Inference(ABC):
         loose = []
         done = 0
         with torch.no_grad(), evaluating(self.net.modules() if run.eval_ else []):
-            for curves in self._curves(input, run, answers):
+            for curves in self._curves(input, run, answers, self._cells_for(reads)):
                 rows = slice(done, done + len(curves))
                 done = rows.stop
                 if all(done <= length for length in lengths.values()):
@@ -145,20 +147,27 @@ class Inference(ABC):
         joined = torch.cat(parts + loose)
         return joined.numpy() if numpy else joined
 
-    def _curves(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[Curves]:
+    def _cells_for(self, reads: Iterable[np.ndarray | None]) -> int:
         grid = self._grid
-        for chunk in self._chunks(input, run, answers):
-            logits = self._logits(chunk)
+        last = [times.max(initial=0) for times in reads if times is not None]
+        return int(min(grid.position(np.array(last)).max() + 1, grid.cells)) if last else grid.cells
+
+    def _curves(self, input: Inputs, run: RunOptions, answers: int, cells: int) -> Iterator[Curves]:
+        grid = self._grid
+        for chunk in self._chunks(input, run, answers, cells):
+            logits = self._logits(chunk, 2 * cells + 1)
             if not logits.sum().isfinite():
                 raise FloatingPointError(
                     "The net's output is not finite. Check for huge features or diverged weights."
                 )
             yield Curves(logits, grid, self._sub)
 
-    def _chunks(self, input: Inputs, run: RunOptions, answers: int) -> Iterator[TupleTree]:
+    def _chunks(
+        self, input: Inputs, run: RunOptions, answers: int, cells: int
+    ) -> Iterator[TupleTree]:
         budget = CHUNK_VALUES.get(self._net_device.type, CHUNK_ELSEWHERE)
         # Members' logits are float32, and short-lived, so several cost as much as one net's curves.
-        own = self.net.causes * 2 * self._grid.cells
+        own = self.net.causes * 2 * cells
         values = max(own, self.net.logits_per_row // MEMBERS_PER_CURVE)
         size = max(1, budget // max(values, answers))
         for batch in self._batches(input, run):

@@ -40,6 +40,12 @@ def memories(loader: Loader | None) -> list[Memory]:
     return list(recall(loader))
 
 
+def sample_input(loader: Loader) -> Inputs:
+    """Some of a loader's input, or None if that does not show without running it."""
+    contents = _contents(loader.dataset) if isinstance(loader, DataLoader) else None
+    return contents[0] if isinstance(contents, tuple | list) else None
+
+
 def batches_in(loader: Loader) -> int | None:
     try:
         return len(cast(Sized, loader))

@@ -88,6 +88,7 @@ class Predictions(Inference):
             X,
             RunOptions(batch_size=batch_size, numpy=numpy),
             lengths=known.lengths | ends.lengths,
+            reads=[ends.times, known.times],
         )
 
     def predict_risk(
@@ -127,7 +128,8 @@ class Predictions(Inference):
             return curves.incidence(at, known[rows])[:, cause - 1].mean(1)
 
         run = RunOptions(batch_size=batch_size, numpy=numpy)
-        return self._ask(risk, X, run, lengths=known.lengths | ends.lengths)
+        reads = [] if horizon is None else [ends.times, known.times]
+        return self._ask(risk, X, run, lengths=known.lengths | ends.lengths, reads=reads)
 
     def predict_surv_path(
         self,
@@ -279,6 +281,7 @@ class Predictions(Inference):
             run,
             answers=len(at),
             lengths=known.lengths,
+            reads=[at, known.times],
         )
 
     def _survival_frame(self, surv: Values, times: Vector | None) -> pd.DataFrame:
@@ -296,6 +299,7 @@ class Predictions(Inference):
             run,
             answers=len(at) * self.net.causes,
             lengths=known.lengths,
+            reads=[at, known.times],
         )
         return by_subject.swapaxes(0, 1).swapaxes(1, 2)
 
@@ -326,4 +330,6 @@ class Predictions(Inference):
         run: RunOptions,
     ) -> Values:
         at = self._times(times)
-        return self._ask(lambda curves, _: curve(curves, at).float(), input, run, answers=len(at))
+        return self._ask(
+            lambda curves, _: curve(curves, at).float(), input, run, answers=len(at), reads=[at]
+        )

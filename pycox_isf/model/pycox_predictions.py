@@ -205,6 +205,9 @@ class PycoxPredictions(Predictions):
         run = RunOptions(batch_size=batch_size, numpy=numpy)
         return self._incidence(input, times, given, run)
 
+    def _logits(self, batch: TupleTree, nodes: int) -> Tensor:
+        return self.net.predict(*batch, sub=self._sub, nodes=nodes)
+
 
 _refined = lru_cache(8)(Grid.refine)
 
@@ -227,6 +230,3 @@ class Interpolation(PycoxPredictions):
 
     def _batches(self, input: Inputs, run: RunOptions) -> Iterator[TupleTree]:
         return self.model._batches(input, run)
-
-    def _logits(self, batch: TupleTree) -> Tensor:
-        return self.net.predict(*batch, sub=self._sub)

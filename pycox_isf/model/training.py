@@ -29,6 +29,7 @@ from .callbacks import StopOnDivergence
 from .inference import BATCH_SIZE
 from .loaders import Loader, batches_in, input_names, label, memories, names_in, split_pair
 from .rate_finding import RateFinding
+from .small_steps import fitting_threads
 from .starting import first_targets
 from .supervision import supervised
 
@@ -147,6 +148,7 @@ class Training(RateFinding, SurvBase):
         validation.count(epochs, "epochs", least=0)
         known = self.net.feature_names
         names = known or input_names(dataloader)
+        threads = fitting_threads(self.net, dataloader)
         dataloader = self._begin(dataloader, val_dataloader)
         named = name_callbacks(callbacks)
         sweeps = [callback for callback in named.values() if isinstance(callback, LRFinder)]
@@ -159,7 +161,11 @@ class Training(RateFinding, SurvBase):
         try:
             self.net.feature_names = names
             validates = val_dataloader is not None
-            with supervised(list(named.values()), self.log, validates), optimizers.fresh_casts():
+            with (
+                supervised(list(named.values()), self.log, validates),
+                optimizers.fresh_casts(),
+                threads,
+            ):
                 return super().fit_dataloader(
                     dataloader, epochs, named, verbose, metrics, val_dataloader
                 )

@@ -1,16 +1,13 @@
 """Encoders for tables."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from .dropout import _QuickDropout
 from .isf_net import WIDTH
-
-BYTE_VALUES = 256
-BYTES_PER_WORD = 8
 
 
 class TabularEncoder(nn.Module):
@@ -67,22 +64,6 @@ class TabularEncoder(nn.Module):
             scale = self.frequencies**-0.5  # So that an embedding weighs as much as its column.
             x = torch.cat([x, scale * angles.sin(), scale * angles.cos()], 1)
         return self.layers(x)
-
-
-class _QuickDropout(nn.Dropout):
-    """Dropout with `p` rounded to 256ths: a random byte a unit is nine times quicker on a CPU."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not input.is_cpu:
-            return super().forward(input)
-        dropped = min(round(BYTE_VALUES * self.p), BYTE_VALUES - 1)
-        if not (self.training and dropped):
-            return input
-        words = input.new_empty(math.ceil(input.numel() / BYTES_PER_WORD), dtype=torch.int64)
-        words.random_(torch.iinfo(torch.int64).min, None)
-        draws = words.view(torch.uint8)[: input.numel()].view(input.shape).to(input.dtype)
-        kept = draws.sub_(dropped - 1).clamp_(0, 1)
-        return input * kept.mul_(BYTE_VALUES / (BYTE_VALUES - dropped))
 
 
 class Projection(nn.Module):

@@ -19,6 +19,7 @@ from ..hazard.memory import Memory, check_memories, recall
 from ..hazard.nodes import refine_nodes
 from ..hazard.target import Target, check_causes
 from .baseline import baseline_offsets, marginal_rate
+from .dropout import _QuickDropout
 from .encoding import encode
 from .heads import MLPHead, TimeCode, apply_head
 
@@ -94,7 +95,7 @@ class ISFNet(nn.Module):
         layers: list[nn.Module] = []
         for inputs, units in pairwise([in_features, *PAPER_UNITS]):
             layers += [nn.Linear(inputs, units), nn.LayerNorm(units), nn.GELU()]
-            layers.append(nn.Dropout(dropout))
+            layers.append(_QuickDropout(dropout))
         width = PAPER_UNITS[-1]
         head = MLPHead(width, norm=True, causes=causes)
         time_code = TimeCode(span=None, base=PAPER_BASE)
@@ -232,22 +233,28 @@ class ISFNet(nn.Module):
             The logits, followed by any further outputs of the encoder.
         """
         encoded, *rest = encode(self.encoder, (*input, named), self.bias.dtype)
-        logits = self._logits(encoded, self.code, window)
+        nodes = None
+        if window is not None and window.is_cpu:
+            nodes = int(window.max()) | 1  # An odd number, so that the last cell is whole.
+        logits = self._logits(encoded, 1, nodes, window)
         return (logits, *rest) if rest else logits
 
-    def predict(self, *input: Inputs, sub: int = 1, **named: Inputs) -> Tensor:
+    def predict(
+        self, *input: Inputs, sub: int = 1, nodes: int | None = None, **named: Inputs
+    ) -> Tensor:
         """The logits alone.
 
         Arguments:
             input, named: the encoder's arguments, as for `forward`.
             sub: give them at the nodes of a grid this many times finer.
+            nodes: give only so many, from the first.
 
         Returns:
             [n, causes, 2K * sub + 1].
         """
         encoder = getattr(self.encoder, "predict", self.encoder)
         encoded, *_ = encode(encoder, (*input, named), self.bias.dtype)
-        return self._logits(encoded, self.code if sub == 1 else self._code(sub), window=None)
+        return self._logits(encoded, sub, nodes, window=None)
 
     @property
     def _awaits_baseline(self) -> bool:
@@ -260,7 +267,9 @@ class ISFNet(nn.Module):
         positions = torch.arange(2 * self.cells * sub + 1, dtype=torch.float64) / (2 * sub)
         return self.time_code(positions, self.cells, self.width).to(self.bias).contiguous()
 
-    def _logits(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
+    def _logits(
+        self, encoded: Tensor, sub: int, nodes: int | None, window: Tensor | None
+    ) -> Tensor:
         if not self.cells:
             raise ValueError(NO_GRID)
         if encoded.shape[1:] != (self.width,):
@@ -269,12 +278,10 @@ class ISFNet(nn.Module):
                 f"{list(encoded.shape)}. End it in `labtrans.out_features` units, or pass "
                 f"ISFNet(encoder, width={encoded.shape[-1]}) as the net."
             )
-        sub = len(code) // (2 * self.cells)
-        if window is not None and window.is_cpu:
-            code = code[: int(window.max()) | 1]  # An odd number, so that the last cell is whole.
+        code = (self.code if sub == 1 else self._code(sub))[:nodes]
         offsets: Tensor = self.bias
         if self.baseline is not None:
-            offsets = _refined(offsets + self.baseline[:, : len(code)], sub)
+            offsets = _refined(offsets + self.baseline, sub)[:, :nodes]
         logits = apply_head(self.head, self.gain * encoded, code, window)
         if logits.shape[1] != self.causes:
             raise ValueError(

@@ -211,3 +211,15 @@ def test_each_subject_may_have_its_own_horizon(model, data, rng):
         np.testing.assert_allclose(model.predict_rmst(x, ahead, given=given), areas, atol=1e-6)
     with pytest.raises(ValueError, match="`horizon` has 3"):
         model.predict_risk(x, [1, 2, 3])
+
+
+@pytest.mark.parametrize("sub", [1, 3])
+def test_an_answer_does_not_depend_on_the_other_times(model, data, sub):
+    finer = model.interpolate(sub)
+    x = data[0][:20]
+    end = model.duration_index[-1]
+    for time in 0, *model.duration_index[[1, 7, -2]], 0.37 * end:
+        for name in "surv", "hazard", "density", "cif":
+            predict = getattr(finer, f"predict_{name}")
+            together = predict(x, times=[time, end]).take([0], 1)
+            np.testing.assert_allclose(predict(x, times=[time]), together, rtol=1e-5)

@@ -288,3 +288,18 @@ def test_a_score_that_is_never_finite_is_an_error(data):
     options = {"metrics": {"m": lambda *_: torch.tensor(np.nan)}, "val_data": (data[0], target)}
     with pytest.raises(FloatingPointError, match="never finite"):
         model.fit(data[0], target, 256, 2, [EarlyStopping("m")], False, **options)
+
+
+@pytest.mark.parametrize(("batch_size", "threads"), [(32, 1), (30_000, 2)])
+def test_only_small_steps_run_on_one_thread(data, batch_size, threads):
+    seen = []
+
+    class Watch(tt.callbacks.Callback):
+        def on_batch_end(self):
+            seen.append(torch.get_num_threads())
+
+    model, target = build(3, data[1:])
+    torch.set_num_threads(2)
+    model.fit(data[0], target, batch_size, callbacks=[Watch()], verbose=False)
+    assert set(seen) == {threads}
+    assert torch.get_num_threads() == 2

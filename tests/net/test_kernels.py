@@ -12,6 +12,7 @@ from torch import nn
 
 from benchmarks import literal
 from pycox_isf import ISF, ISFNet, MLPHead, TimeCode
+from pycox_isf._utils import threads
 from pycox_isf.net import kernels
 from pycox_isf.net.kernels import reference
 
@@ -32,7 +33,8 @@ def assert_close(found, expected, tolerance=1e-4):
 
 
 @pytest.fixture
-def two_threads():
+def two_threads(monkeypatch):
+    monkeypatch.setattr(kernels.cpu, "PARALLEL_FROM", 1000)
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield
@@ -141,6 +143,17 @@ def test_python_threads_share_a_model(model, data):
     assert model.net.training
 
 
+@pytest.mark.parametrize("openmp", [True, False])
+def test_every_part_runs_once_and_errors_reach_the_caller(openmp, monkeypatch):
+    if not openmp:
+        monkeypatch.setattr(threads, "_on_torchs_threads", None)
+    done = []
+    threads.in_parts(done.append, 3)
+    assert sorted(done) == [0, 1, 2]
+    with pytest.raises(ZeroDivisionError):
+        threads.in_parts(lambda part: 1 / (part - 1), 2)
+
+
 def _predict_in_child(model, x):
     torch.set_num_threads(1)  # As a DataLoader worker does.
     return model.predict_surv(x)
@@ -160,12 +173,12 @@ def test_a_fresh_process_with_nowhere_to_cache():
 import sys, torch
 from pycox_isf.net import kernels
 assert not {"sksurv", "matplotlib"} & set(sys.modules)
-assert kernels.cpu._forward.stats.cache_path is None
+assert kernels.loops.relu_forward.stats.cache_path is None
 torch.set_num_threads(3)
-ones = torch.ones(60, 60)
+ones = torch.ones(200, 200)
 print(kernels.pair_logits(ones, ones, ones).unique().item(), torch.get_num_threads())
 """
     # This locator serves notebook cells only, so numba finds no folder, as in a read-only install.
     env = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
-    assert done.stdout.split() == ["120.0", "3"], done.stderr
+    assert done.stdout.split() == ["400.0", "3"], done.stderr

@@ -8,13 +8,8 @@ from torch import Tensor
 from .reference import differentiable_gradients
 
 
-class Gradients(NamedTuple):
-    by_subject: Tensor  # Those of `subjects`, stacked on those of `weight`.
-    shared: Tensor  # For each member: those of `nodes`, then a row each for the gain and the shift.
-
-
 class Operands(NamedTuple):
-    """Contiguous, and float32 but for the window. `norm` stacks the gain and shift, or is empty.
+    """Contiguous, and float32 but for the window. `norm` stacks the gain and the shift.
 
     `nodes` is [members, m, d]. The others hold the rows of one member after those of another.
     """
@@ -22,16 +17,15 @@ class Operands(NamedTuple):
     subjects: Tensor
     nodes: Tensor
     weight: Tensor
-    norm: Tensor
+    norm: Tensor | None
     window: Tensor
 
-    def new_logits(self) -> Tensor:
-        return self.subjects.new_zeros(len(self.subjects), self.nodes.shape[1])
 
-    def new_gradients(self) -> Gradients:
-        members, nodes, width = self.nodes.shape
-        zeros = self.subjects.new_zeros
-        return Gradients(zeros(2, len(self.subjects), width), zeros(members, nodes + 2, width))
+class Gradients(NamedTuple):
+    subjects: Tensor
+    nodes: Tensor
+    weight: Tensor
+    norm: Tensor | None = None
 
 
 class Kernel(Protocol):
@@ -43,7 +37,7 @@ class Kernel(Protocol):
 class _Context(Protocol):
     kernel: Kernel
     operands: Operands
-    saved_tensors: tuple[Tensor | None, ...]
+    saved_tensors: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None]
 
     def save_for_backward(self, *tensors: Tensor | None) -> None: ...
 
@@ -61,34 +55,32 @@ class PairLogits(torch.autograd.Function):
         shift: Tensor | None,
     ) -> Tensor:
         ctx.save_for_backward(subjects, nodes, weight, gain, shift)
-        if gain is None or shift is None:
-            norm = subjects.new_empty(0, subjects.shape[-1])
-        else:  # Every sum of centred rows is centred too.
+        norm = None
+        if gain is not None and shift is not None:  # Every sum of centred rows is centred too.
             subjects = _centred(subjects)
             nodes = _centred(nodes)
             norm = torch.stack([gain, shift])
-        by_member = nodes.reshape(-1, *nodes.shape[-2:])
-        operands = _rows(subjects), by_member, _rows(weight), norm, _rows(window)
+        by_member = nodes.reshape(-1, *nodes.shape[-2:]).contiguous()
         ctx.kernel = kernel
-        ctx.operands = Operands(*(operand.detach().contiguous() for operand in operands))
-        return kernel.forward(ctx.operands).unflatten(0, subjects.shape[:-1])
+        ctx.operands = Operands(_rows(subjects), by_member, _rows(weight), norm, _rows(window))
+        return kernel.forward(ctx.operands).view(*subjects.shape[:-1], nodes.shape[-2])
 
     @staticmethod
     def backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = ctx.saved_tensors
+        subjects, nodes, *_ = inputs = ctx.saved_tensors
         if torch.is_grad_enabled():
             return None, None, *differentiable_gradients(grad, *inputs)
-        by_subject, shared = ctx.kernel.backward(ctx.operands, _rows(grad.detach()).contiguous())
-        dsubjects, dweight = by_subject.unflatten(1, grad.shape[:-1])
-        dnodes = shared[:, :-2].reshape(*grad.shape[:-2], grad.shape[-1], -1)
-        if not len(ctx.operands.norm):
+        found = ctx.kernel.backward(ctx.operands, _rows(grad))
+        dsubjects = found.subjects.view_as(subjects)
+        dnodes = found.nodes.view_as(nodes)
+        dweight = found.weight.view_as(subjects)
+        if found.norm is None:
             return None, None, dsubjects, dnodes, dweight, None, None
-        dgain, dshift = shared[:, -2:].sum(0)
-        return None, None, _centred(dsubjects), _centred(dnodes), dweight, dgain, dshift
+        return None, None, _centred(dsubjects), _centred(dnodes), dweight, *found.norm
 
 
 def _rows(tensor: Tensor) -> Tensor:
-    return tensor.flatten(0, -2)
+    return tensor.flatten(0, -2).contiguous()
 
 
 def _centred(rows: Tensor) -> Tensor:

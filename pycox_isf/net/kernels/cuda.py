@@ -85,7 +85,9 @@ def _pairs(
         tl.atomic_add(shared + (m + 1) * d + j, dshift, j < d)
 
 
-def _launch(operands: Operands, logits: Tensor, gradients: Gradients | None = None) -> None:
+def _launch(
+    operands: Operands, logits: Tensor, gradients: tuple[Tensor, Tensor] | None = None
+) -> None:
     subjects, nodes, weight, norm, window = operands
     members, m, d = nodes.shape
     n = len(subjects) // members
@@ -99,7 +101,7 @@ def _launch(operands: Operands, logits: Tensor, gradients: Gradients | None = No
             a=subjects,
             b=nodes,
             w=weight,
-            norm=norm if len(norm) else subjects,
+            norm=subjects if norm is None else norm,
             window=window,
             logits=logits,
             by_subject=by_subject,
@@ -108,7 +110,7 @@ def _launch(operands: Operands, logits: Tensor, gradients: Gradients | None = No
             m=m,
             d=d,
             eps=NORM_EPS,
-            NORM=len(norm) > 0,
+            NORM=norm is not None,
             BACKWARD=gradients is not None,
             ROWS=GROUP,
             NODES=tile_nodes,
@@ -117,12 +119,15 @@ def _launch(operands: Operands, logits: Tensor, gradients: Gradients | None = No
 
 
 def forward(operands: Operands) -> Tensor:
-    out = operands.new_logits()
+    out = operands.subjects.new_zeros(len(operands.subjects), operands.nodes.shape[1])
     _launch(operands, out)
     return out
 
 
 def backward(operands: Operands, grad: Tensor) -> Gradients:
-    gradients = operands.new_gradients()
-    _launch(operands, grad, gradients)
-    return gradients
+    members, m, d = operands.nodes.shape
+    by_subject = grad.new_zeros(2, len(grad), d)
+    shared = grad.new_zeros(members, m + 2, d)  # The nodes', then the gain's and the shift's.
+    _launch(operands, grad, (by_subject, shared))
+    dnorm = None if operands.norm is None else shared[:, m:].sum(0)
+    return Gradients(by_subject[0], shared[:, :m].contiguous(), by_subject[1], dnorm)

@@ -1,0 +1,35 @@
+"""A small net trains sooner on one thread: handing its tensors between cores costs more."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from ..data.trees import leaves
+from ..net.isf_net import ISFNet
+from .loaders import Loader, sample_input
+
+SMALL_STEP = 4_000_000  # Multiplications in a batch's forward pass.
+
+
+@contextmanager
+def fitting_threads(net: ISFNet, loader: Loader) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    if threads == 1 or not _has_small_steps(net, loader):
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _has_small_steps(net: ISFNet, loader: Loader) -> bool:
+    """Only on a table of measurements is each weight sure to be used once a row."""
+    rows = getattr(loader, "batch_size", None)
+    inputs = leaves(sample_input(loader))
+    tables = all(isinstance(x, Tensor) and x.ndim == 2 and x.is_floating_point() for x in inputs)
+    per_row = sum(weights.numel() for weights in net.parameters()) + net.logits_per_row * net.width
+    return bool(net.bias.is_cpu and rows and tables and rows * per_row < SMALL_STEP)
