@@ -30,10 +30,11 @@ class Curves:
         rates = F.softplus(at_least_float32(logits))
         if sub > 1:
             rates = rates / sub
-        weights = grid.tail_weights[-rates.shape[-1] :]
+        self.nodes = int(logits.shape[-1])  # A tracer gives a tensor.
+        weights = grid.tail_weights[-self.nodes :]
         tail = (rates[..., -len(weights) :] * rates.new_tensor(weights)).sum(-1, keepdim=True)
         self.by_cause = in_float64(torch.cat([rates, tail.clamp(min=TINY)], -1))
-        self.starts = piece_edges(logits.shape[-1], self.by_cause)
+        self.starts = piece_edges(self.nodes, self.by_cause)
         self.rates = self.by_cause[:, 0] if logits.shape[1] == 1 else self.by_cause.sum(1)
         self.at_starts = F.pad(self.rates[:, :-1] * self.starts.diff(), (1, 0)).cumsum_(1)
 
@@ -117,7 +118,7 @@ class Curves:
     def _locate(self, times: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each time's piece, and how many positions into it the time lies."""
         positions = self.grid.position(times)
-        starts = edge_positions(self.rates.shape[1] - 1)
+        starts = edge_positions(self.nodes)
         piece = np.searchsorted(starts[1:], positions)
         return torch.tensor(piece, device=self.rates.device), self._tensor(
             positions - starts[piece]

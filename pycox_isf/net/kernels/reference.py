@@ -30,8 +30,8 @@ def pair_logits(
             hidden = F.gelu(F.layer_norm(pairs, gain.shape, gain, shift, NORM_EPS))
         return (hidden @ weight[..., None])[..., 0]
 
-    by_row = subjects.movedim(-2, 0), weight.movedim(-2, 0)
-    return in_chunks(rows, nodes.numel(), *by_row).movedim(0, -2)
+    by_row = subjects.transpose(0, -2), weight.transpose(0, -2)
+    return in_chunks(rows, nodes.numel(), *by_row).transpose(0, -2)
 
 
 def in_chunks(function: Callable[..., Tensor], row_cost: int, *tensors: Tensor) -> Tensor:
