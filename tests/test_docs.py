@@ -67,6 +67,13 @@ def test_the_manuals_code_runs(page):
     assert names["scores"].concordance_td() > 0.6
 
 
+@pytest.mark.parametrize("page", ["encoders.md", "serving.md"])
+def test_the_examples_that_check_themselves_run(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    assert "assert" in blocks[-1]
+    exec("\n".join(blocks), {})
+
+
 def test_the_api_page_names_every_export():
     text = (ROOT / "docs/api.md").read_text("utf-8")
     assert [name for name in pycox_isf.__all__ if name not in text] == []

@@ -1,6 +1,7 @@
 """What drives a model's predictions."""
 
 from collections.abc import Hashable, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,14 @@ from .._utils.types import Seed, Table, Vector
 from ..data.frames import as_pandas
 from ..data.number_columns import holds_numbers
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.trees import row_count, take
+from ..data.trees import row_count
 from ..data.weights import read_scored
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin
 from ..evaluation.binned import Bins, per_subject
 from ..evaluation.influence import RISK, Units, differentiating
 from ..evaluation.recalibration import cloglog
-from .what_if import Outlook, banded, column_of, with_column
+from .what_if import Outlook, banded, column_of, some_rows, with_column
 
 SHOWN_QUANTILES = np.linspace(0.025, 0.975, 20)
 SHOWN_LEVELS = 20  # The commonest.
@@ -108,7 +109,7 @@ def partial_effect(
     at = validation.one_time(horizon, "horizon")
     shown = pd.Index(_usual_values(column_of(X, column)) if values is None else values, name=column)
     outlook = Outlook(as_predictor(model), cause)
-    some = take(X, np.arange(0, row_count(X), 1 + row_count(X) // ROWS_FOR_BAND))
+    some = cast(Table, some_rows(X, ROWS_FOR_BAND))
 
     def log_hazard(curves: np.ndarray) -> np.ndarray:
         return cloglog(outlook.risk(curves).mean())

@@ -9,7 +9,9 @@ from .._utils import validation
 from .._utils.types import Inputs, Table, Vector
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin
-from .what_if import Outlook, banded, quantity, read_pair, with_column
+from .what_if import Outlook, banded, quantity, read_pair, some_rows, with_column
+
+ROWS_FOR_BAND = 2000
 
 
 def hazard_curve(
@@ -34,7 +36,8 @@ def hazard_curve(
         return _log_mean_steps(outlook, curves) - np.log(np.diff(times))
 
     estimate = log_hazard(outlook.curves(X, times))
-    draws = ((weight, log_hazard(curves)) for weight, curves in outlook.draws(X, times))
+    variants = outlook.draws(some_rows(X, ROWS_FOR_BAND), times)
+    draws = ((weight, log_hazard(curves)) for weight, curves in variants)
     return np.exp(banded(estimate, margin(draws, level), _middles(times)))
 
 
@@ -115,7 +118,9 @@ def _contrast(
         return read(outlook, new) - read(outlook, old)
 
     estimate = change(outlook.curves(before, times), outlook.curves(after, times))
-    pairs = zip(outlook.draws(before, times), outlook.draws(after, times), strict=True)
+    pairs = zip(
+        *(outlook.draws(some_rows(x, ROWS_FOR_BAND), times) for x in (before, after)), strict=True
+    )
     draws = ((weight, change(old, new)) for (weight, old), (_, new) in pairs)
     return estimate, margin(draws, level)
 

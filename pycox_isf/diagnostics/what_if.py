@@ -10,6 +10,7 @@ import pandas as pd
 from .._utils import validation
 from .._utils.types import Inputs, Table
 from ..data.frames import as_pandas
+from ..data.trees import is_several, row_count, take
 from ..evaluation.adapters import Predictor
 from ..evaluation.bands import Draw, cumulative_hazard
 from ..evaluation.binned import Predicted
@@ -70,6 +71,15 @@ def with_column(X: Table, column: Hashable, values: object) -> Table:
     if kind == "category" and pd.api.types.is_scalar(values) and values in kind.categories:
         changed[column] = changed[column].astype(kind)
     return changed
+
+
+def some_rows(X: Inputs, most: int) -> Inputs:
+    """The same ones each time. A band costs many predictions, and a sample shows its width."""
+    rows = row_count(X)
+    if rows <= most:
+        return X
+    table = np.asarray(X) if isinstance(X, list) and not is_several(X) else as_pandas(X)
+    return take(table, np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def read_pair(values: Sequence[object]) -> tuple[object, object]:

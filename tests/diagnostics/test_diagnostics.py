@@ -20,7 +20,7 @@ from pycox_isf import (
 )
 from pycox_isf.simulate import Weibull, censor
 
-from ..helpers import build, mlp, split_rows
+from ..helpers import build, estimate, mlp, split_rows
 
 # Hazards 0.3 and 0.6 t cross at t = 0.5.
 CROSSING = Weibull(0.3, 1.0, 0.0, np.log(2))
@@ -177,3 +177,11 @@ def test_other_libraries_models_are_read():
     for model in forest, discrete:
         ratio = diagnostics.hazard_ratio(model, pd.DataFrame(x[:200]), 0, (0, 1), [0, 1, 2, 3])
         np.testing.assert_allclose(np.log(ratio.estimate), -0.7, atol=0.35)
+
+
+def test_a_band_from_some_rows_is_as_wide_as_from_all(data, monkeypatch):
+    x = np.tile(data[0], (10, 1))
+    contrast = estimate(data[0], data[1:]), x, 0, (0, 1), [2, 6]
+    sampled = diagnostics.survival_difference(*contrast)
+    monkeypatch.setattr(diagnostics.effects, "ROWS_FOR_BAND", len(x))
+    pd.testing.assert_frame_equal(sampled, diagnostics.survival_difference(*contrast), atol=1e-3)
