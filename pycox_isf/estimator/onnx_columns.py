@@ -51,9 +51,11 @@ class _Front:
 
 
 def _codes(front: _Front, name: str, levels: LevelColumn) -> str:
-    # Splitting nowhere strips the spaces. Blank rows alone give no column, so the text follows.
+    # Splitting nowhere strips the spaces. If every row is blank it gives no column, so gaps follow.
     stripped = front.add("StringSplit", name, outputs=2, maxsplit=0)
-    both = front.add("Concat", stripped, front.add("Unsqueeze", name, front.constant([1])), axis=1)
+    shape = front.add("Shape", front.add("Unsqueeze", name, front.constant([1])))
+    gaps = front.add("Expand", front.add("Constant", value_string=GAP), shape)
+    both = front.add("Concat", stripped, gaps, axis=1)
     labels = front.add("Gather", both, front.constant(0), axis=1)
     table = dict.fromkeys(GAPS, levels.code(GAP))
     for spelling in _spellings(levels):

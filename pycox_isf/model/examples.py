@@ -10,7 +10,9 @@ from torchtuples import TupleTree
 
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs
+from ..data.tensors import as_batch
 from ..data.trees import is_several, mapped
+from ..net.encoding import run_encoder
 from ..net.isf_net import ISFNet
 
 EXAMPLE_ROWS = 3  # torch would take a single row for a fixed size.
@@ -40,13 +42,21 @@ def one_table(net: ISFNet) -> tuple[Tensor]:
     return (table.cpu(),)
 
 
-def as_plain_tuples(example: Inputs) -> Inputs:
+def for_export(net: ISFNet, example: tuple[Inputs, ...]) -> tuple[Inputs, ...]:
+    """In the types that the encoder takes, with float32 for floats. A trace would not find them."""
+    batch = as_batch(_plain(example), net.bias.dtype, net.bias.device)
+    with torch.no_grad(), evaluating(net.modules()):
+        _, taken = run_encoder(net.predicting_encoder, batch, net.bias.dtype)
+    return cast(tuple, _plain(as_batch(taken, torch.float32, torch.device("cpu"))))
+
+
+def _plain(example: Inputs) -> Inputs:
     """torch exports built-in containers of tensors, and no others."""
     if isinstance(example, PackedSequence):
         raise TypeError("torch cannot export a PackedSequence. Give the encoder padded rows.")
     if isinstance(example, Mapping):
-        return {name: as_plain_tuples(item) for name, item in example.items()}
-    return tuple(map(as_plain_tuples, example)) if is_several(example) else example
+        return {name: _plain(item) for name, item in example.items()}
+    return tuple(map(_plain, example)) if is_several(example) else example
 
 
 def input_names(example: Inputs, name: str = "input") -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -131,7 +131,7 @@ class ISF(PycoxPredictions, Training):
             rows = self._example or examples.one_table(self.net)
         else:
             rows = examples.blank(next(self._batches(example, RunOptions())))
-        model = onnx_graph.trace(self.net, at, cast(tuple, examples.as_plain_tuples(rows)))
+        model = onnx_graph.trace(self.net, at, examples.for_export(self.net, rows))
         if self.net.feature_names:
             model.metadata_props.add(key="columns", value=json.dumps(self.net.feature_names))
         names = list(examples.input_names(rows))

@@ -49,7 +49,7 @@ def trace(
     """The graph from inputs like `example`, which has a few rows, to the curves at `times`."""
     if not len(times):
         raise ValueError("Give at least one of `times`.")
-    curves = SurvivalModule(copy.deepcopy(net).cpu(), times, by_cause=net.causes > 1)
+    curves = SurvivalModule(copy.deepcopy(net).cpu().float(), times, by_cause=net.causes > 1)
     served = _Served(prepare or nn.Identity(), curves).eval().requires_grad_(False)
     shapes = tree_map(lambda x: [Dim.DYNAMIC] + [Dim.AUTO] * (x.ndim - 1), example)
     with _quietly():
@@ -103,12 +103,15 @@ def _quietly() -> Iterator[None]:
 
 
 def _tidy(graph: onnx.GraphProto) -> None:
-    """Name the rows' axis, and drop torch's notes, which hold the paths of source files."""
+    """Name the free axes, and drop torch's notes, which hold the paths of source files."""
     del graph.value_info[:]
     for part in graph, *graph.node, *graph.initializer:
         del part.metadata_props[:]
-    rows = graph.output[0].type.tensor_type.shape.dim[0].dim_param
+    lengths: dict[str, str] = {}
     for value in *graph.input, *graph.output:
-        for axis in value.type.tensor_type.shape.dim:
-            if rows and axis.dim_param == rows:
-                axis.dim_param = SUBJECTS
+        first, *others = value.type.tensor_type.shape.dim
+        if first.dim_param:
+            first.dim_param = SUBJECTS
+        for axis in others:
+            if axis.dim_param:
+                axis.dim_param = lengths.setdefault(axis.dim_param, f"length_{len(lengths)}")

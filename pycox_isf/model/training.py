@@ -148,6 +148,7 @@ class Training(RateFinding, SurvBase):
         validation.count(epochs, "epochs", least=0)
         known = self.net.feature_names
         names = known or input_names(dataloader)
+        self._example = None
         threads = fitting_threads(self.net, dataloader)
         dataloader = self._begin(dataloader, val_dataloader)
         named = name_callbacks(callbacks)
@@ -186,7 +187,6 @@ class Training(RateFinding, SurvBase):
             check_memories(recall(target), self.net.grid)
             input = match_columns(input, self.net.feature_names)
         input = as_batch(input, dtype, self.device, checked)
-        self._example = self._example or examples.blank(input)
         target = as_batch(target, torch.promote_types(dtype, torch.float32), checked=checked)
         # On a GPU, asking would stall.
         if not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu:
@@ -197,6 +197,7 @@ class Training(RateFinding, SurvBase):
         stock = all(type(metric) is ISFLoss for metric in metrics.values())
         window = Target(*target).window if stock else None
         out = self._forward(input, window, lone=row_count(input) == 1)
+        self._example = self._example or examples.blank(input)
         outputs = out if isinstance(out, tuple) else (out,)
         return {name: metric(*outputs, *target) for name, metric in metrics.items()}
 

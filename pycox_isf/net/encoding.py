@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeAlias, cast
+from typing import TypeAlias, TypeGuard, cast
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 
 from .._utils.types import Inputs
 from ..data.trees import leaves, mapped
@@ -19,16 +20,27 @@ def encode(
     encoder: Callable[..., Output], input: tuple[Inputs, ...], dtype: torch.dtype
 ) -> tuple[Tensor, ...]:
     """The encoding, then whatever else the encoder returns for the loss."""
+    output, _ = run_encoder(encoder, input, dtype)
+    return _read(output)
+
+
+def run_encoder(
+    encoder: Callable[..., Output], input: tuple[Inputs, ...], dtype: torch.dtype
+) -> tuple[Output, tuple[Inputs, ...]]:
+    """Its output, and the input that it took.
+
+    Only the encoder knows whether whole numbers are indices, masks or measurements, so they become
+    floats if it refuses them.
+    """
     try:
-        return _read(_call(encoder, input))
-    except RuntimeError as error:
-        # Only the encoder knows whether whole numbers are indices, masks or measurements.
+        return _call(encoder, input), input
+    except (RuntimeError, ValueError) as error:
         if not (TYPE_ERROR.search(str(error)) and any(map(_is_whole, leaves(input)))):
             raise
-        floats = mapped(lambda x: cast(Tensor, x).to(dtype) if _is_whole(x) else x, input)
+        floats = cast(tuple, mapped(lambda x: _as_floats(x, dtype), input))
         try:
-            return _read(_call(encoder, cast(tuple, floats)))
-        except RuntimeError as second:
+            return _call(encoder, floats), floats
+        except (RuntimeError, ValueError) as second:
             raise (error if TYPE_ERROR.search(str(second)) else second) from None
 
 
@@ -54,5 +66,9 @@ def _read(output: Output) -> tuple[Tensor, ...]:
     )
 
 
-def _is_whole(x: object) -> bool:
-    return isinstance(x, Tensor) and not x.is_floating_point()
+def _is_whole(x: Inputs) -> TypeGuard[Tensor | PackedSequence]:
+    return isinstance(x, Tensor | PackedSequence) and not x.data.is_floating_point()
+
+
+def _as_floats(x: Inputs, dtype: torch.dtype) -> Inputs:
+    return x.to(dtype) if _is_whole(x) else x

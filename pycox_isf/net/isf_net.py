@@ -1,6 +1,7 @@
 """The complete net: encoder, time code and head, on a grid."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
@@ -112,6 +113,10 @@ class ISFNet(nn.Module):
             raise ValueError(NO_GRID)
         cuts = self._cuts.ravel()
         return Grid.even_within_cells(cuts) if self._cuts.ndim == 1 else Grid(cuts)
+
+    @property
+    def predicting_encoder(self) -> Callable[..., Tensor]:
+        return getattr(self.encoder, "predict", self.encoder)
 
     @property
     def logits_per_row(self) -> int:
@@ -252,8 +257,7 @@ class ISFNet(nn.Module):
         Returns:
             [n, causes, 2K * sub + 1].
         """
-        encoder = getattr(self.encoder, "predict", self.encoder)
-        encoded, *_ = encode(encoder, (*input, named), self.bias.dtype)
+        encoded, *_ = encode(self.predicting_encoder, (*input, named), self.bias.dtype)
         return self._logits(encoded, sub, nodes, window=None)
 
     @property

@@ -125,6 +125,12 @@ def test_a_loader_may_pack_each_batch(data, histories):
     np.testing.assert_allclose(model.predict_surv(inputs), model.predict_surv(whole), atol=1e-6)
 
 
+def test_sequences_of_counts_become_floats(data, histories):
+    counts = pack_sequence([history.round().long() for history in histories], enforce_sorted=False)
+    model = fitted(History, counts, data[1:])
+    torch.testing.assert_close(model.predict_surv(counts), model.predict_surv(counts.float()))
+
+
 def test_frames_in_a_dict_are_matched_by_name(data):
     table = pd.DataFrame(data[0], columns=list("abc"))
     input = {"first": table[["a", "b"]], "second": table[["c"]]}

@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pack_sequence
 
 from pycox_isf import ISF, ISFEstimator, ISFNet, competing_risks
 
-from ..helpers import ROOT, SAVED, build, estimate
+from ..helpers import ROOT, SAVED, build, estimate, mlp
 from .test_batches import History, Text, fitted
 
 pytestmark = pytest.mark.filterwarnings(
@@ -80,7 +80,8 @@ def test_an_estimator_takes_its_raw_columns_without_torch(data, rng):
     served = subprocess.run([sys.executable, "-c", SERVER], input=feed, capture_output=True)
     assert not served.returncode, served.stderr.decode()
     assert_same_curves(pickle.loads(served.stdout), model, new)
-    assert_same_curves(session.run(None, columns_for(session, new[4:5])), model, new[4:5])
+    blank = new[4:5].assign(grade="  ")
+    assert_same_curves(session.run(None, columns_for(session, blank)), model, blank)
 
 
 @pytest.mark.parametrize("kind", ["one number", "one category"])
@@ -111,7 +112,9 @@ def test_an_encoder_of_ones_own_keeps_its_names_and_any_length(data, rng):
         ids = rng.integers(20, size=(rows, length))
         return {"attention_mask": np.sign(ids), "input_ids": ids}
 
-    model = fitted(Text, tokens(300, 6), data[1:])
+    model = fitted(Text, tokens(300, 6) | {"age": np.ones(300)}, data[1:])
+    target = ISF.label_transform(model.duration_index).transform(data[1:])
+    model.fit(tokens(300, 6), target, verbose=False)  # The graph follows the last fit.
     longer = tokens(5, 11)
     assert_same_curves(exported(model).run(None, longer), model, longer)
     assert model.net.training
@@ -120,6 +123,13 @@ def test_an_encoder_of_ones_own_keeps_its_names_and_any_length(data, rng):
         ISF(model.net).export_onnx("other.onnx", TIMES)
     session = exported(ISF(model.net), example=tokens(1, 4))
     assert_same_curves(session.run(None, longer), model, longer)
+
+
+def test_a_float64_net_on_counts_takes_float32(data, rng):
+    counts = rng.poisson(2, (300, 3))
+    model = fitted(lambda: mlp(3).double(), counts, data[1:])
+    outputs = exported(model).run(None, {"input": counts.astype("float32")})
+    assert_same_curves(outputs, model, counts)
 
 
 def test_a_packed_sequence_is_refused_with_the_remedy(data):
