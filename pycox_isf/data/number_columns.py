@@ -1,6 +1,7 @@
 """What fills, scales and ranks one column of numbers."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,12 @@ class NumberColumn:
         )
 
     def check(self, name: str, values: np.ndarray) -> None:
-        TrainingRange(self.least, self.most, self.binary).check(name, values)
+        self._range.check(name, values)
+
+    @cached_property
+    def _range(self) -> TrainingRange:
+        high = float(np.interp(0.9, self.ranks, self.knots)) if self.knots else self.least
+        return TrainingRange(self.least, self.most, self.binary, high)
 
 
 def holds_numbers(column: pd.Series) -> bool:

@@ -10,7 +10,7 @@ from .._utils.validation import warn
 SENTINELS = -9999, -999.9, -999, -99, -88, -9, -1, 9, 88, 98, 99, 888, 998, 999, 9999, 99999
 ADVICE = "If that stands for a missing value, replace it with NaN."
 SLACK = 1e-4  # Of the range, for values that have been through float32.
-WILD = 20  # Ranges above the greatest value: further than a skewed column's own tail goes.
+WILD = 20  # Lengths of the top tenth of training's values: further than a column's own tail goes.
 FEW_VALUES = 4
 MANY_VALUES = 10  # Enough to show how a column is coded.
 
@@ -35,6 +35,7 @@ class TrainingRange:
     least: float
     most: float
     binary: bool
+    high: float  # Where the top tenth begins.
 
     def check(self, name: str, values: np.ndarray) -> None:
         """Point out values far from those of training, and refuse a column in another coding."""
@@ -88,7 +89,8 @@ class TrainingRange:
         floor = self.least - self._width
         if self.least >= 0:
             floor = max(floor, 0)
-        ceiling = self.most + self._width * np.where(np.isin(values, SENTINELS), 1, WILD)
+        reach = max(self._width, WILD * (self.most - self.high))
+        ceiling = self.most + np.where(np.isin(values, SENTINELS), self._width, reach)
         return (values < floor) | (values > ceiling), False
 
 

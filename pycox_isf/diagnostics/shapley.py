@@ -62,9 +62,16 @@ def shap_values(
     with seeded(seed):
         explainer = shap.KernelExplainer(risk, rows[len(explained) :])
         values = explainer.shap_values(rows[: len(explained)], l1_reg=False, silent=True)
+    data = explained.to_numpy(object, na_value=np.nan)
     return shap.Explanation(
         values,
         base_values=np.full(len(values), explainer.expected_value),
-        data=explained.to_numpy(object, na_value=np.nan),
+        data=data,
+        display_data=np.vectorize(_shown, [object])(data),
         feature_names=[str(name).replace("$", r"\$") for name in explained],
     )
+
+
+def _shown(value: object) -> object:
+    """SHAP's plots strip a label's last zeros, unless a space follows them."""
+    return value.replace("$", r"\$") + " " if isinstance(value, str) else value

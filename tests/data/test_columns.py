@@ -140,3 +140,11 @@ def test_later_calendar_years_are_no_other_unit():
 def test_peers_get_columns_of_full_rank():
     found, _ = standardise(CLEAN, CLEAN)
     assert np.linalg.matrix_rank(found) == found.shape[1] == 4
+
+
+def test_a_lone_value_is_judged_by_the_columns_own_tail(rng):
+    table = pd.DataFrame({"age": rng.normal(55, 10, 500), "marker": rng.lognormal(0, 2, 500)})
+    columns = Columns.fit(table)
+    columns.transform(pd.DataFrame({"age": [105], "marker": [10 * table.marker.max()]}))
+    with pytest.warns(UserWarning, match="'age' ran from"):
+        columns.transform(pd.DataFrame({"age": [58 * 12], "marker": [1.0]}))

@@ -115,3 +115,11 @@ def test_shap_explains_a_raw_table(fitted):
     total = explained.values.sum(1) + explained.base_values
     np.testing.assert_allclose(total, fitted.predict_risk(X[20:], 3), atol=1e-5)
     assert set(X.columns[abs(explained.values).mean(0) > 0.02]) == {"line", "bend", "stage"}
+
+
+def test_shaps_plots_show_a_level_whole(data):
+    shap = pytest.importorskip("shap")
+    X = pd.DataFrame({"size": np.where(data[0][:, 0] > 0, ">50", "<=20"), "age": data[0][:, 1]})
+    explanation = diagnostics.shap_values(estimate(X, data[1:]), X[X["size"] == ">50"][:1], 5, X)
+    ax = shap.plots.bar(explanation[0], ax=Figure().subplots(), show=False)
+    assert any(label.get_text().startswith(">50") for label in ax.get_yticklabels())
