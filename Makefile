@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test lint notebooks docs
 
 demo: .venv/has-package
 	$(BIN)/python -m pycox_isf
@@ -22,11 +22,16 @@ notebooks: .venv/has-tools
 	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" \
 		jupyter execute $(SAVE) notebooks/*.ipynb
 
+# The manual, with a reference from the docstrings, in build/docs.
+docs: .venv/has-tools
+	rm -rf build/docs docs/generated
+	$(BIN)/sphinx-build --fail-on-warning --quiet docs build/docs
+
 .venv/has-package: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
 	touch $@
 
 .venv/has-tools: .venv/has-package
-	$(INSTALL) ".[bayes,onnx,dev]"
+	$(INSTALL) ".[bayes,onnx,notebooks,dev]"
 	touch $@

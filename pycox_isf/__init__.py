@@ -15,7 +15,7 @@ from .net.heads import MLPHead, TimeCode
 from .net.isf_net import ISFNet
 from .net.loss import ISFLoss, RandomWalkLoss
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ISF",
     "AverageWeights",

@@ -14,7 +14,7 @@ INCIDENCE_STEPS = 1000
 
 @dataclass(frozen=True)
 class Weibull:
-    """The truth `H(t | x) = rate * exp(x . effects) * t ^ (shape * exp(x . shape_effects))`.
+    """The truth `H(t | x) = rate * exp(x @ effects) * t ^ (shape * exp(x @ shape_effects))`.
 
     Arguments:
         rate: the cumulative hazard at time 1, where x is 0.

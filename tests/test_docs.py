@@ -1,5 +1,6 @@
 import inspect
 import re
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -13,31 +14,27 @@ from .helpers import ROOT
 # torch and torchtuples call these, and document them.
 HOOKS = "on_.*|forward|.et_extra_state|compute_metrics|make_dataloader|score_in_batches|save_.*"
 INHERITED = "ISF.predict", "ISF.predict_net"
+MODULES = pycox_isf, classical, diagnostics, distributed, evaluation, plots, simulate, study
 
 
-def public_callables():
-    for module in (
-        pycox_isf,
-        classical,
-        diagnostics,
-        distributed,
-        evaluation,
-        plots,
-        simulate,
-        study,
-    ):
+def exports():
+    for module in MODULES:
         own = [
             name for name, value in vars(module).items() if is_defined_in(value, module.__name__)
         ]
-        for name in getattr(module, "__all__", own):
-            value = getattr(module, name)
-            if name.startswith("_") or (inspect.isclass(value) and issubclass(value, tuple)):
-                continue
-            yield value
-            for member, method in inspect.getmembers(value) if inspect.isclass(value) else []:
-                ours = inspect.isroutine(method) and is_defined_in(method, "pycox_isf")
-                if ours and not re.fullmatch(f"_.*|{HOOKS}", member):
-                    yield method
+        names = getattr(module, "__all__", own)
+        yield from (getattr(module, name) for name in names if not name.startswith("_"))
+
+
+def public_callables():
+    for value in exports():
+        if inspect.isclass(value) and issubclass(value, tuple):
+            continue
+        yield value
+        for member, method in inspect.getmembers(value) if inspect.isclass(value) else []:
+            ours = inspect.isroutine(method) and is_defined_in(method, "pycox_isf")
+            if ours and not re.fullmatch(f"_.*|{HOOKS}", member):
+                yield method
 
 
 def is_defined_in(value, package):
@@ -59,7 +56,7 @@ def test_public_functions_document_their_arguments_and_result():
     assert missing == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
 def test_the_manuals_code_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     names = {}
@@ -74,9 +71,10 @@ def test_the_examples_that_check_themselves_run(page):
     exec("\n".join(blocks), {})
 
 
-def test_the_api_page_names_every_export():
-    text = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in pycox_isf.__all__ if name not in text] == []
+def test_the_reference_lists_every_export():
+    listed = re.findall(r"^   pycox_isf\.(\S+)", (ROOT / "docs/reference.rst").read_text(), re.M)
+    documented = [attrgetter(name)(pycox_isf) for name in listed]
+    assert [export for export in exports() if export not in documented] == []
 
 
 @pytest.mark.filterwarnings("ignore:.*after the last cut", "ignore:cuts are not unique")

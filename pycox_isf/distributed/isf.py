@@ -59,7 +59,7 @@ class PooledLabels(LabTransISF):
 
 
 class DistributedISF(ISF):
-    """`ISF` on PyTorch's DistributedDataParallel. Every rank runs the same script.
+    """The same model on PyTorch's DistributedDataParallel. Every rank runs the same script.
 
     `batch_size` is that of all ranks together. If every rank passes `fit` the same rows, each
     batch is divided among them; otherwise, and in `fit_dataloader`, each holds its own shard, of

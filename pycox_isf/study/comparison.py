@@ -49,7 +49,7 @@ def compare(
             "RSF"), an unfitted estimator of ours, scikit-survival or lifelines, or a function of
             `(x, durations, events)` or `(x, y)` that returns a fitted model. One that has only
             `predict`, a risk score, gets only `c_td`.
-        X: the raw table; or a dict from names to `(X, y)` pairs or `Dataset`s. Models get a matrix,
+        X: the raw table; or a dict from names to `(X, y)` or a `Dataset`. Models get a matrix,
             filled, one-hot coded and standardised on their training rows, except a Pipeline or
             ISFEstimator, which prepares it itself.
         y: outcomes of any kind.
