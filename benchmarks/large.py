@@ -15,7 +15,7 @@ import pandas as pd
 
 from pycox_isf import ISFEstimator, competing_risks
 from pycox_isf.data.outcomes import Outcomes
-from pycox_isf.evaluation.horizon_scores import harrells_concordance
+from pycox_isf.evaluation.rank_concordance import harrells_concordance
 
 from .timing import race
 

@@ -34,11 +34,10 @@ class ColumnsState(TypedDict):
 
 
 class Layout(NamedTuple):
-    """The matrix's four runs of features, and the column that each feature comes from."""
+    """The column that each feature comes from. The ranks of `scaled` lie before `coded`."""
 
     scaled: list[str]
     flags: list[str]  # Two-valued columns, gaps and levels.
-    ranked: list[str]
     coded: list[str]
 
     @property
@@ -100,13 +99,11 @@ class Columns:
 
     @property
     def layout(self) -> Layout:
-        layout = Layout([], [], [], [])
+        layout = Layout([], [], [])
         for name, number in self.numbers.items():
             (layout.flags if number.binary else layout.scaled).append(name)
             if number.gaps:
                 layout.flags.append(name)
-            if number.knots:
-                layout.ranked.append(name)
         for name, levels in self.levels.items():
             if levels.coded:
                 layout.coded.append(name)

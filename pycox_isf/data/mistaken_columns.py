@@ -37,7 +37,10 @@ def holds_dates(column: pd.Series) -> TypeError:
 
 
 def refuse_subject_column(column: pd.Series, subjects: np.ndarray) -> None:
-    if (column.astype(str).to_numpy() == subjects.astype(str)).all():
+    def matches(rows: slice) -> bool:
+        return bool((column.iloc[rows].astype(str).to_numpy() == subjects[rows].astype(str)).all())
+
+    if matches(slice(1)) and matches(slice(None)):  # Making text of every cell is slow.
         raise _holds_ids(column, "is the subjects' ID. Drop it, or make it the index.")
 
 

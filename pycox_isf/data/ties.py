@@ -32,7 +32,7 @@ def tie_to(times: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     after[order] = np.searchsorted(anchors, times[order])
     below = anchors[(after - 1).clip(0)]
     above = anchors[after.clip(max=len(anchors) - 1)]
-    slack = _slack(times, anchors[np.isfinite(anchors)])
+    slack = _slack(times, anchors[: np.searchsorted(anchors, np.inf)])
     moved = np.where((below <= times) & (below >= times - slack), below, times)
     return np.where((above >= times) & (above <= times + slack), above, moved)
 

@@ -1,7 +1,7 @@
 """Check a fitted model against its data and against another model, and read its effects.
 
-Every function takes any model that the adapter reads: ours, or that of pycox, scikit-survival or
-lifelines.
+They take a fitted model of ours, pycox, scikit-survival or lifelines, but `treatment_effect` fits
+its own.
 """
 
 from .drivers import importance, partial_effect

@@ -32,6 +32,7 @@ def importance(
     X: Table,
     y: OutcomesLike,
     *,
+    cause: int | None = None,
     weights: Vector | None = None,
     groups: Vector | None = None,
     repeats: int = 5,
@@ -46,6 +47,7 @@ def importance(
         model: a fitted model of any library.
         X: rows that the model has not seen.
         y: their outcomes, of any kind.
+        cause: judge the hazard of this competing cause alone; by default those of all.
         weights: how much each row counts.
         groups: a label shared by rows that depend on each other, which widens the intervals.
         repeats: the shuffles of each column.
@@ -59,6 +61,7 @@ def importance(
     X = as_pandas(X)
     outcomes, counts = read_scored(Outcomes.read(y), weights)
     validation.same_length(X=row_count(X), y=outcomes)
+    outcomes.check_cause(cause)
     units = Units.of(X, outcomes, counts, groups)
     predictor = as_predictor(model)
     bins = Bins.lay(outcomes, counts)
@@ -68,7 +71,7 @@ def importance(
     )
 
     def log_likelihood(table: Table) -> torch.Tensor:
-        return bins.log_likelihood(bins.read(predictor, table).steps)
+        return bins.log_likelihood(bins.read(predictor, table, cause).steps, cause)
 
     whole = log_likelihood(X)
     losses = {}

@@ -51,8 +51,10 @@ class Models:
         surprises = (lost - exposed * (1 - bounded[:, 1:] / bounded[:, :-1])) / bounded[:, 1:]
 
         times = np.r_[steps, self.at]
-        so_far, risks = np.hsplit(outlook.risk(outlook.curves(table, times)), [len(steps)])
-        alive = outlook.predictor.survival(table, times)[:, : len(steps)].clip(LEAST_SURVIVAL)
+        curves = outlook.curves(table, times)
+        so_far, risks = np.hsplit(outlook.risk(curves), [len(steps)])
+        survival = curves if self.cause is None else outlook.predictor.survival(table, times)
+        alive = survival[:, : len(steps)].clip(LEAST_SURVIVAL)
         before = np.searchsorted(steps, self.at)
 
         def summed(terms: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from .._utils.types import Inputs, Table
 from ..data.frames import as_pandas
 from ..data.trees import is_several, row_count, take
 from ..evaluation.adapters import Predictor
-from ..evaluation.bands import Draw, cumulative_hazard
+from ..evaluation.bands import Draw
 from ..evaluation.binned import Predicted
+from ..evaluation.curve_frames import cumulative_hazard
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def column_of(X: Table, column: Hashable) -> pd.Series:
 
 def with_column(X: Table, column: Hashable, values: object) -> Table:
     """A copy of X, with one value for all rows or an array of them."""
-    column_of(X, column)  # It must exist.
     X = as_pandas(X)
+    column_of(X, column)  # It must exist.
     if not isinstance(X, pd.DataFrame):
         given = validation.as_array(X)
         changed = given.astype(np.result_type(given, np.float32))

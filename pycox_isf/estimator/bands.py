@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from .._utils.types import Table, Vector
-from ..evaluation.bands import NEARLY_ONE, Draw, margin
+from ..evaluation.bands import Draw, margin
+from ..evaluation.curve_frames import NEARLY_ONE
 from ..hazard.curves import SMALLEST, Curves
 from ..model.inference import RunOptions
 from ..net.blend import Blend

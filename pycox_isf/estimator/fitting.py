@@ -12,8 +12,8 @@ from ..hazard.grid import Grid
 from ..hazard.stages import Stages
 from ..hazard.target import Target
 from ..model.labels import LabTransISF
-from ..net.baseline import baseline_rates
 from ..net.blend import Blend
+from ..net.marginal import baseline_rates
 from .additive.fitting import AdditiveFit, fit_additive
 from .additive.shrinkage import record_shrinkage
 from .additive.terms import OF_VALUES, Family

@@ -23,7 +23,7 @@ from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.weights import read_scored, read_weights
 from ..evaluation.adapters import as_predictor
 from ..evaluation.binned import likelihood_gain
-from ..evaluation.horizon_scores import harrells_concordance, over_causes
+from ..evaluation.rank_concordance import harrells_concordance, over_causes
 from ..hazard.target import check_causes
 from ..model import storage
 from ..model.examples import EXAMPLE_ROWS

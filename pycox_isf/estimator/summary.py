@@ -50,7 +50,7 @@ class Summary:
 
     Attributes:
         overview: the rows, events and follow-up, and the held-out gain over no covariates.
-        columns: each column's treatment, and its usual range or commonest levels.
+        columns: each column's treatment, and the range of its central 95% or its commonest levels.
         members: the weight of each kind of member.
     """
 

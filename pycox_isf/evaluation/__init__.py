@@ -1,4 +1,4 @@
-"""Scores for anyone's curves. Nothing here knows our models."""
+"""Scores for anyone's curves. Nothing here imports our models."""
 
 from .adapters import survival_frame
 from .censoring import Censoring

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._utils.types import Inputs
 from ..hazard.target import check_causes
-from . import calibration, horizon_scores
+from . import calibration, horizon_scores, rank_concordance
 from .adapters import Predictor
 from .binned import Bins
 from .cohort import Cohort, Status
@@ -87,8 +87,8 @@ class OfRanking(Assessment):
 
     def scores(self) -> dict[str, Tensor]:
         return {
-            "harrell_c": horizon_scores.concordance(self.cohort, self.risk, self.horizon),
-            "uno_c": horizon_scores.concordance(self.cohort, self.risk, self.horizon, uno=True),
+            "harrell_c": rank_concordance.concordance(self.cohort, self.risk, self.horizon),
+            "uno_c": rank_concordance.concordance(self.cohort, self.risk, self.horizon, uno=True),
             "auc": horizon_scores.auc(self.status, self.risk),
         }
 

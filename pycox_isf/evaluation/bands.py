@@ -11,9 +11,6 @@ from .._utils.validation import central_interval
 Draw: TypeAlias = tuple[float, np.ndarray]
 """A weight, and the values under one variant of a model."""
 
-FLOAT32_TINY = 1e-38
-NEARLY_ONE = 1 - 1e-12
-
 
 def margin(draws: Iterable[Draw], level: float) -> np.ndarray:
     """Half the width of a normal interval with the draws' spread; NaN without draws."""
@@ -26,8 +23,3 @@ def margin(draws: Iterable[Draw], level: float) -> np.ndarray:
         mean = mean + weight / total * step
         squares = squares + weight * step * (value - mean)
     return stats.norm.ppf(high) * np.sqrt(squares.clip(0) / total) if total else np.array(np.nan)
-
-
-def cumulative_hazard(surv: np.ndarray) -> np.ndarray:
-    """Finite and positive, so that it has a logarithm."""
-    return -np.log(np.asarray(surv, float).clip(FLOAT32_TINY, NEARLY_ONE))

@@ -16,8 +16,8 @@ from ..hazard.likelihood import log_likelihood_of_rates, piece_incidence
 from ..hazard.recording import Recording
 from ..hazard.target import Target, check_causes
 from .adapters import Predictor
-from .bands import FLOAT32_TINY, cumulative_hazard
-from .influence import maximise
+from .curve_frames import FLOAT32_TINY, cumulative_hazard
+from .maximising import maximise
 
 BINS = 20
 EVENTS_PER_BIN = 5  # At least, on average.
@@ -108,10 +108,13 @@ class Bins:
         check_causes(self.causes, incidence.shape[1])
         return Predicted(survival, incidence)
 
-    def log_likelihood(self, steps: Tensor) -> Tensor:
-        """Each row's, from steps [subjects or 1, causes, bins]."""
+    def log_likelihood(self, steps: Tensor, cause: int | None = None) -> Tensor:
+        """Each row's, from steps [subjects or 1, causes, bins]. To a `cause`, the others censor."""
         steps = steps.expand(len(self.target), -1, -1)
-        return log_likelihood_of_rates(steps, self._positions, self.target)
+        if cause is None:
+            return log_likelihood_of_rates(steps, self._positions, self.target)
+        own = Target(self.target.bounds, self.target.events == cause)
+        return log_likelihood_of_rates(steps[:, [cause - 1]], self._positions, own)
 
     def observed(self, weights: Tensor) -> Tensor:
         """The likeliest steps [1, causes, bins] with no covariates."""
@@ -145,7 +148,7 @@ class Bins:
             exposure = self._positions.clamp(self.target.entry[:, None], stop[:, None]).diff()
             at_risk = (exposure * weights[:, None])[:, None]
             return ((at_risk * steps).sum(0) / (at_risk.sum(0) + LEAST_STEP))[None]
-        gains = torch.tensordot(weights / weights.sum(), _gains(steps), 1)
+        gains = torch.tensordot(weights / weights.sum(), piece_incidence(steps), 1)
         survival = weights / weights.sum() @ (-steps.sum(1).cumsum(1)).exp()
         total = -survival.log().diff(prepend=survival.new_zeros(1))
         return (total * gains / gains.sum(0).clamp(min=LEAST_STEP**2))[None]
@@ -153,7 +156,9 @@ class Bins:
     def risk(self, steps: Tensor, times: np.ndarray, cause: int | None) -> Tensor:
         """The incidence [times] of a cause, or of any, under steps [1, causes, bins]."""
         reached = torch.from_numpy(np.interp(times, self.edges, self._positions))
-        by_cause = _gains(steps * self._positions.minimum(reached[:, None]).diff()[:, None]).sum(-1)
+        by_cause = piece_incidence(
+            steps * self._positions.minimum(reached[:, None]).diff()[:, None]
+        ).sum(-1)
         return by_cause.sum(1) if cause is None else by_cause[:, cause - 1]
 
     def gain(self, steps: Tensor, weights: Tensor, y: Outcomes) -> Tensor:
@@ -178,10 +183,6 @@ def likelihood_gain(predictor: Predictor, X: Inputs, y: Outcomes, weights: np.nd
 def per_subject(by_row: Tensor, weights: Tensor, y: Outcomes) -> Tensor:
     codes = y.subject_codes
     return by_row @ weights / (weights / torch.from_numpy(np.bincount(codes)[codes])).sum()
-
-
-def _gains(steps: Tensor) -> Tensor:
-    return piece_incidence(steps, steps.sum(1, keepdim=True))
 
 
 def _straddles(y: Outcomes, time: float) -> bool:

@@ -8,8 +8,8 @@ import pandas as pd
 from .._utils.jit import jit
 from .._utils.validation import choice
 from .cohort import Cohort
-from .horizon_scores import NO_PAIRS, no_pairs
 from .pairs import Ends, Pairing, just_after, pairings, sums_before
+from .rank_concordance import NO_PAIRS, no_pairs
 
 METHODS = ("adj_antolini", "antolini", "half_ties")
 BLOCK = 256  # Subjects whose curves stay in cache in either memory order.

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from .._utils.validation import refuse
-from .bands import FLOAT32_TINY
+
+FLOAT32_TINY = 1e-38
+NEARLY_ONE = 1 - 1e-12
 
 SLACK = 1e-4  # How far rounding may take a probability outside [0, 1].
 
@@ -60,3 +62,8 @@ def interpolate(surv: pd.DataFrame, times: np.ndarray) -> np.ndarray:
     below = np.take_along_axis(values, np.floor(position).astype(int), 0).astype(float)
     above = np.take_along_axis(values, np.ceil(position).astype(int), 0).astype(float)
     return below + position % 1 * (above - below)
+
+
+def cumulative_hazard(surv: np.ndarray) -> np.ndarray:
+    """Finite and positive, so that it has a logarithm."""
+    return -np.log(np.asarray(surv, float).clip(FLOAT32_TINY, NEARLY_ONE))

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._utils import validation
 from .._utils.types import Vector
-from . import calibration, horizon_scores
+from . import calibration, horizon_scores, rank_concordance
 from .cohort import Cohort
 from .concordance import Concordance
 
@@ -65,8 +65,8 @@ class CurveScores:
         before = np.nextafter(self.cohort.as_recorded(np.ravel(horizon)).item(), -np.inf)
         if not self.cohort.is_followed(at).all():
             raise _past_follow_up(at.item())
-        found = horizon_scores.concordance(self.cohort, risk, before, uno=True)
-        return horizon_scores.checked(found)
+        found = rank_concordance.concordance(self.cohort, risk, before, uno=True)
+        return rank_concordance.checked(found)
 
     def auc(self, time_grid: Vector) -> pd.Series:
         asked = np.unique(validation.numbers(time_grid, "time_grid"))

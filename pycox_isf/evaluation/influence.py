@@ -7,14 +7,12 @@ finds it through everything that the score estimates, censoring included.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import optimize, special
-from threadpoolctl import ThreadpoolController
+from scipy import special
 from torch import Tensor
 
 from .._utils.types import Inputs, Vector
@@ -23,10 +21,6 @@ from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, read_subjects
 from ..data.repeats import Cells
 from ..data.trees import first_leaf
-
-MAX_STEPS = 300
-
-_thread_pools = cache(ThreadpoolController)
 
 
 class Interval(NamedTuple):
@@ -135,34 +129,3 @@ def differentiating() -> Iterator[None]:
     """Whatever mode the caller has put torch in."""
     with torch.inference_mode(False), torch.enable_grad():
         yield
-
-
-@differentiating()
-def maximise(
-    objective: Callable[[Tensor, Tensor], Tensor], start: Tensor, weights: Tensor
-) -> Tensor:
-    """The parameters at which `objective(parameters, weights)` peaks.
-
-    Where the weights need gradients, a last Newton step carries them through.
-    """
-    fixed = weights.detach()
-    size = float(fixed.sum())
-
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        parameters = torch.tensor(values, requires_grad=True)
-        value = -objective(parameters, fixed) / size
-        return value.item(), torch.autograd.grad(value, parameters)[0].numpy()
-
-    options = {"maxiter": MAX_STEPS, "gtol": 1e-8, "ftol": 1e-13}
-    with _thread_pools().limit(limits=1, user_api="blas"):  # Idle ones would spin against torch's.
-        found = optimize.minimize(
-            loss, start.numpy(), jac=True, method="L-BFGS-B", options=options
-        ).x
-    if not weights.requires_grad:
-        return torch.from_numpy(found)
-    peak = torch.tensor(found, requires_grad=True)
-    (slope,) = torch.autograd.grad(objective(peak, weights), peak, create_graph=True)
-    rows = [torch.autograd.grad(own, peak, retain_graph=True)[0] for own in slope]
-    return peak.detach() - torch.linalg.pinv(torch.stack(rows).nan_to_num()) @ (
-        slope - slope.detach()
-    )

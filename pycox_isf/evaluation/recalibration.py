@@ -9,7 +9,8 @@ from torch import Tensor
 
 from . import horizon_scores
 from .cohort import Cohort, Status
-from .influence import RISK, Units, maximise
+from .influence import RISK, Units
+from .maximising import maximise
 
 KNOTS = 0.1, 0.5, 0.9  # Quantiles of the predictions (Harrell).
 LEAST_RISK = 1e-9

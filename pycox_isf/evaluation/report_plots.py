@@ -1,4 +1,4 @@
-"""The panels of `Report.plot`. Each draws one model's tables, and is called again for a second."""
+"""The panels of `Report.plot`. Each draws one model's tables, and those of any second one."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -81,9 +81,11 @@ def _groups(ax: Axes, tables: Tables, _: Tables) -> None:
     for number in numbers:
         colour = plt.get_cmap("viridis")(0.85 * (number - 1) / max(len(numbers) - 1, 1))
         curves = groups.xs(number)
-        labels = ("observed", "expected") if number == 1 else (None, None)
-        ax.plot(curves.xs("observed"), color=colour, drawstyle="steps-post", label=labels[0])
-        ax.plot(curves.xs("expected"), "--", color=colour, label=labels[1])
+        ax.plot(
+            curves.xs("observed"), color=colour, drawstyle="steps-post", label=f"group {number}"
+        )
+        ax.plot(curves.xs("expected"), "--", color=colour)
+    ax.plot([], [], "--", label="as predicted", **REFERENCE)
 
 
 def _net(ax: Axes, tables: Tables, others: Tables) -> None:

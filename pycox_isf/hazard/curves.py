@@ -56,7 +56,7 @@ class Curves:
             reached = (reached - self.cumulative_hazard(given)).clamp(min=0)
         steps = reached.diff()[:, None]
         shares = self._shares()
-        at_starts = F.pad(piece_incidence(shares[..., :-1] * steps, steps).cumsum(-1), (1, 0))
+        at_starts = F.pad(piece_incidence(shares[..., :-1] * steps).cumsum(-1), (1, 0))
         piece, _ = self._locate(times)
         drop = torch.exp(-_pick(reached, piece)) - self.survival(times, given)
         return _pick(at_starts, piece) + _pick(shares, piece) * drop[:, None].clamp(min=0)

@@ -61,7 +61,7 @@ def _chance_of_cause(rates: Tensor, exposure: Tensor, ends: Tensor, target: Targ
     pieces = first.clamp(max=nodes - length)[:, None] + torch.arange(length, device=rates.device)
     lengths = exposure.gather(1, pieces)
     steps = rates.gather(2, pieces[:, None].expand(-1, rates.shape[1], -1)) * lengths[:, None]
-    by_cause = piece_incidence(steps, steps.sum(1, keepdim=True)).sum(-1)
+    by_cause = piece_incidence(steps).sum(-1)
     return by_cause.gather(1, _own_cause(target)).squeeze(1)
 
 
@@ -69,9 +69,9 @@ def _own_cause(target: Target) -> Tensor:
     return (target.events.long()[:, None] - 1).clamp(min=0)
 
 
-def piece_incidence(own: Tensor, total: Tensor) -> Tensor:
-    """`S(start) (1 - exp(-dH)) dH_k / dH` for each piece, from the steps `dH_k` and `dH`."""
-    total = total + 1e-15  # Keeps 0 / 0 and its gradient finite.
+def piece_incidence(own: Tensor) -> Tensor:
+    """`S(start) (1 - exp(-dH)) dH_k / dH`, from the steps `dH_k` [n, causes, pieces]."""
+    total = own.sum(1, keepdim=True) + 1e-15  # Keeps 0 / 0 and its gradient finite.
     survived = torch.exp(total - total.cumsum(-1))
     return own * (survived * torch.expm1(-total) / -total)
 

@@ -12,8 +12,8 @@ from ..net.additive import Basis, Details
 from ..net.batched import BatchedISF
 from ..net.blend import Blend
 from ..net.dropout import _QuickDropout
-from ..net.encoders import Projection, TabularEncoder
-from ..net.ensemble import Ensemble
+from ..net.encoders import TabularEncoder
+from ..net.ensemble import Ensemble, Projection
 from ..net.features import FeatureMap
 from ..net.heads import MLPHead, TimeCode
 from ..net.isf_net import ISFNet

@@ -31,7 +31,7 @@ def input_names(loader: Loader) -> Names:
     return names[0] if isinstance(names, tuple) else None
 
 
-def memories(loader: Loader | None) -> list[Memory]:
+def memories(loader: Loader) -> list[Memory]:
     """What a loader's targets remember, as far as that shows without running it."""
     if isinstance(loader, ReadAhead):
         return memories(loader.loader) + list(recall(loader.held))

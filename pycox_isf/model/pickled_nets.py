@@ -9,12 +9,11 @@ from torch import nn
 
 from .._utils.types import File
 from .._utils.validation import PACKAGE
-from ..net import encoders, ensemble, heads, isf_net
 from ..net.isf_net import ISFNet
+from .blueprints import KNOWN
 from .storage import rewind
 
 TORCH_FUNCTIONS = "torch.nn.functional", "torch._C._nn"
-OUR_NAMES = vars(encoders) | vars(ensemble) | vars(heads) | vars(isf_net)
 
 
 def load_pickled(path: File, **options: Any) -> ISFNet:
@@ -37,7 +36,7 @@ def load_pickled(path: File, **options: Any) -> ISFNet:
 def _imported(module: str, name: str) -> object:
     """Our layers go by class name alone, so that a file outlasts any move of a module."""
     if module.partition(".")[0] == PACKAGE:
-        return OUR_NAMES.get(name)
+        return KNOWN.get(name)
     return getattr(sys.modules.get(module), name, None)
 
 

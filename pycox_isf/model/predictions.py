@@ -273,16 +273,7 @@ class Predictions(Inference):
     def _survival(
         self, input: Inputs, times: Vector | None, given: Vector | None, run: RunOptions
     ) -> Values:
-        at = self._times(times)
-        known = self._own_times(given, input, "given")
-        return self._ask(
-            lambda curves, rows: curves.survival(at, known[rows]).float(),
-            input,
-            run,
-            answers=len(at),
-            lengths=known.lengths,
-            reads=[at, known.times],
-        )
+        return self._over_time(Curves.survival, input, times, run, given)
 
     def _survival_frame(self, surv: Values, times: Vector | None) -> pd.DataFrame:
         index = self.prediction_times if times is None else validation.numbers(times, "times")
@@ -291,16 +282,7 @@ class Predictions(Inference):
     def _incidence(
         self, input: Inputs, times: Vector | None, given: Vector | None, run: RunOptions
     ) -> Values:
-        at = self._times(times)
-        known = self._own_times(given, input, "given")
-        by_subject = self._ask(
-            lambda curves, rows: curves.incidence(at, known[rows]).float(),
-            input,
-            run,
-            answers=len(at) * self.net.causes,
-            lengths=known.lengths,
-            reads=[at, known.times],
-        )
+        by_subject = self._over_time(Curves.incidence, input, times, run, given, self.net.causes)
         return by_subject.swapaxes(0, 1).swapaxes(1, 2)
 
     def _hazard(
@@ -324,12 +306,20 @@ class Predictions(Inference):
 
     def _over_time(
         self,
-        curve: Callable[[Curves, np.ndarray], Tensor],
+        curve: Callable[..., Tensor],
         input: Inputs,
         times: Vector | None,
         run: RunOptions,
+        given: Vector | None = None,
+        per_time: int = 1,
     ) -> Values:
+        """`curve` is a method of `Curves`, and gets `given` only if there is one."""
         at = self._times(times)
-        return self._ask(
-            lambda curves, _: curve(curves, at).float(), input, run, answers=len(at), reads=[at]
-        )
+        known = self._own_times(given, input, "given")
+
+        def question(curves: Curves, rows: slice) -> Tensor:
+            return (curve(curves, at) if given is None else curve(curves, at, known[rows])).float()
+
+        answers = len(at) * per_time
+        reads = [at, known.times]
+        return self._ask(question, input, run, answers=answers, lengths=known.lengths, reads=reads)

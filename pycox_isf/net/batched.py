@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .features import Features, normal_scores
+from .features import Features, normal_scores, softly_limited
 from .heads import TimeCode
 from .kernels import pair_logits
 
@@ -126,8 +126,9 @@ class BatchedISF(nn.Module):
     def _inputs(self, features: Features) -> Tensor:
         features = Features(*(part.expand(self.members, -1, -1) for part in features))
         numbers, flags = features.values[..., : self.values].tensor_split([self.ranks], -1)
-        values = _softly_limited(torch.cat([numbers @ self.whitener, flags], -1))
-        angles = torch.addcmul(self.phases, _softly_limited(numbers)[:, :, None], self.multiples)
+        values = softly_limited(torch.cat([numbers @ self.whitener, flags], -1), SOFT_LIMIT)
+        limited = softly_limited(numbers, SOFT_LIMIT)
+        angles = torch.addcmul(self.phases, limited[:, :, None], self.multiples)
         # Together, a number's sines weigh as much as the number.
         sines = angles.sin().flatten(2) * math.sqrt(2 / self.frequencies)
         parts = [values, normal_scores(features.ranks), sines]
@@ -135,10 +136,6 @@ class BatchedISF(nn.Module):
             member = torch.arange(self.members, device=values.device)[:, None, None]
             parts.append(self.embeddings[member, features.levels].flatten(2))
         return torch.cat(parts, -1)
-
-
-def _softly_limited(values: Tensor) -> Tensor:
-    return values * (1 + (values / SOFT_LIMIT).square()).rsqrt()
 
 
 def _whitener(numbers: Tensor) -> Tensor:

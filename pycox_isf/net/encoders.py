@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .dropout import _QuickDropout
+from .features import softly_limited
 from .isf_net import WIDTH
 
 
@@ -58,24 +59,9 @@ class TabularEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.clip is not None:
-            x = x * (1 + (x / self.clip).square()).rsqrt()
+            x = softly_limited(x, self.clip)
         if self.embedded:
             angles = (x[:, None, : self.embedded] * self.multiples).flatten(1)
             scale = self.frequencies**-0.5  # So that an embedding weighs as much as its column.
             x = torch.cat([x, scale * angles.sin(), scale * angles.cos()], 1)
         return self.layers(x)
-
-
-class Projection(nn.Module):
-    """A fixed linear map, `x @ matrix - offset`, which picks or decorrelates columns."""
-
-    matrix: Tensor
-    offset: Tensor
-
-    def __init__(self, matrix: Tensor, offset: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("matrix", matrix.float().contiguous())
-        self.register_buffer("offset", offset.float())
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x @ self.matrix - self.offset

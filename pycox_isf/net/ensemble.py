@@ -67,3 +67,18 @@ class Ensemble(nn.Module):
         """Each member's weight and logits."""
         for weight, net in zip(self.weights.tolist(), self.nets, strict=True):
             yield weight, net.predict(x)
+
+
+class Projection(nn.Module):
+    """A fixed linear map, `x @ matrix - offset`, with which such a member picks its columns."""
+
+    matrix: Tensor
+    offset: Tensor
+
+    def __init__(self, matrix: Tensor, offset: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("matrix", matrix.float().contiguous())
+        self.register_buffer("offset", offset.float())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.matrix - self.offset

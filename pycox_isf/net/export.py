@@ -23,8 +23,6 @@ class SurvivalModule(nn.Module):
     With `by_cause`, it also returns the incidences [subjects, causes, times].
     """
 
-    by_cause = False
-
     def __init__(self, net: HazardNet, times: np.ndarray, by_cause: bool = False) -> None:
         super().__init__()
         self.net = net

@@ -16,6 +16,10 @@ def normal_scores(shares: Tensor) -> Tensor:
     return TUKEY_SCALE * (shares**TUKEY_POWER - (1 - shares) ** TUKEY_POWER)
 
 
+def softly_limited(values: Tensor, limit: float) -> Tensor:
+    return values * (1 + (values / limit).square()).rsqrt()
+
+
 class Features(NamedTuple):
     """Each part has the rows' shape and then an axis of its own."""
 

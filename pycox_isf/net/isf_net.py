@@ -19,10 +19,11 @@ from ..hazard.likelihood import inverse_softplus
 from ..hazard.memory import Memory, check_memories, recall
 from ..hazard.nodes import refine_nodes
 from ..hazard.target import Target, check_causes
-from .baseline import baseline_offsets, marginal_rate
+from .baseline import baseline_offsets
 from .dropout import _QuickDropout
 from .encoding import encode
 from .heads import MLPHead, TimeCode, apply_head
+from .marginal import marginal_rate
 
 WIDTH = 32
 PAPER_UNITS = 256, 512, 256

@@ -15,6 +15,7 @@ from ..estimator.isf_estimator import ISFEstimator
 from ..evaluation.adapters import Model
 from . import peers
 from .datasets import Rows
+from .plain_outcomes import durations_and_events
 
 Entrant: TypeAlias = str | BaseEstimator | Callable[..., Model]
 Entrants: TypeAlias = Entrant | Iterable[Entrant] | Mapping[str, Entrant]
@@ -69,7 +70,7 @@ def _call(function: Callable[..., Model], rows: Rows) -> Model:
     options = {} if rows.weights is None else {"weights": rows.weights}
     if len(required) == 2:
         return function(rows.x, rows.y.to_records(), **options)
-    return function(rows.x, *peers.durations_and_events(rows.y), **options)
+    return function(rows.x, *durations_and_events(rows.y), **options)
 
 
 def _fit_lifelines(fitter: BaseEstimator, rows: Rows) -> Model:

@@ -70,6 +70,8 @@ def ranks(
 def plot_ranks(ranks: Ranks, *, ax: Axes | None = None) -> Axes:
     """A critical-difference plot: two models differ where their bars do not overlap.
 
+    The shaded strip carries the best model's bar past the others.
+
     Arguments:
         ranks: from `ranks`.
         ax: where to draw; by default a new figure.

@@ -14,7 +14,7 @@ from ..data.weights import read_scored
 from ..evaluation import EvalCompeting, EvalSurv
 from ..evaluation.adapters import Model, as_predictor, as_ranker, survival_frame
 from ..evaluation.binned import likelihood_gain
-from ..evaluation.horizon_scores import harrells_concordance, over_causes
+from ..evaluation.rank_concordance import harrells_concordance, over_causes
 from ..hazard.recording import Recording
 from .datasets import Rows
 

@@ -107,6 +107,16 @@ def test_every_effect_takes_a_cause(rng):
         diagnostics.hazard_curve(model, some, times, cause=3)
 
 
+def test_importance_for_one_cause(rng):
+    x = rng.normal(size=(2400, 2))
+    y = CAUSES.sample(x, end=8, seed=0)
+    model = estimate(x[:1200], y[:1200])
+    first, second = (diagnostics.importance(model, x[1200:], y[1200:], cause=k) for k in (1, 2))
+    assert first.low[0] > 0.05
+    assert abs(first.estimate[1]) < 0.01  # The second column moves the second cause alone.
+    assert second.low[1] > 0.05
+
+
 def test_shap_explains_a_raw_table(fitted):
     pytest.importorskip("shap")
     X, _ = cohort(30, 3)

@@ -8,7 +8,7 @@ from pycox_isf.hazard.likelihood import log_likelihood_of_rates
 from pycox_isf.hazard.nodes import piece_edges
 from pycox_isf.hazard.stages import Stages
 from pycox_isf.hazard.target import Target
-from pycox_isf.net.baseline import baseline_rates
+from pycox_isf.net.marginal import baseline_rates
 from pycox_isf.simulate import censor
 
 
