@@ -89,14 +89,12 @@ def write(path: Path, model: onnx.ModelProto, front: onnx.GraphProto) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of torch's own deprecations, and of every package that it misses."""
+    """The exporter warns of torch's own internals, and of every package that it misses."""
     log = logging.getLogger("torch.onnx")
     level = log.level
     log.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         log.setLevel(level)
