@@ -31,6 +31,8 @@ def fuse(optimizer: tt.optim.OptimWrap) -> None:
 
 
 def _can_fuse(parameter: nn.Parameter) -> bool:
+    if nn.parameter.is_lazy(parameter):
+        return False
     # The fused step walks raw memory, so it would write outside a sliced parameter.
     on_known_device = parameter.is_cpu or parameter.is_cuda
     return parameter.is_floating_point() and parameter.is_contiguous() and on_known_device

@@ -28,6 +28,8 @@ def fitting_threads(net: ISFNet, loader: Loader) -> Iterator[None]:
 
 def _has_small_steps(net: ISFNet, loader: Loader) -> bool:
     """Only on a table of measurements is each weight sure to be used once a row."""
+    if any(map(torch.nn.parameter.is_lazy, net.parameters())):
+        return False
     rows = getattr(loader, "batch_size", None)
     inputs = leaves(sample_input(loader))
     tables = all(isinstance(x, Tensor) and x.ndim == 2 and x.is_floating_point() for x in inputs)

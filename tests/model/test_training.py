@@ -303,3 +303,10 @@ def test_only_small_steps_run_on_one_thread(data, batch_size, threads):
     model.fit(data[0], target, batch_size, callbacks=[Watch()], verbose=False)
     assert set(seen) == {threads}
     assert torch.get_num_threads() == 2
+
+
+def test_a_lazy_layer_takes_its_size_from_the_first_batch(data):
+    model, target = build(3, data[1:], net=torch.nn.LazyLinear(32))
+    torch.set_num_threads(2)
+    log = model.fit(data[0], target, 64, 5, verbose=False).to_pandas()
+    assert log.train_loss.iloc[-1] < log.train_loss.iloc[0]
