@@ -273,7 +273,7 @@ def gpu():
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", ".* array is not writable")
+    warnings.filterwarnings("ignore", ".* (array is not writable|beyond follow-up)")
     parts = {
         part.__name__: part for part in (scale, entries, small_net, one_row, evaluation, cold, gpu)
     }

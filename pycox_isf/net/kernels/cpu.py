@@ -11,7 +11,7 @@ from ..._utils.threads import in_parts
 from . import loops
 from .autograd import Gradients, Operands
 
-PARALLEL_FROM = 500_000  # Elements; below this, waking a thread costs more than it saves.
+PARALLEL_FROM = 4_000_000  # Elements; below this, waking a thread costs more than it saves.
 
 
 def forward(operands: Operands) -> Tensor:
