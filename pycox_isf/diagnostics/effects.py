@@ -118,9 +118,9 @@ def _contrast(
         return read(outlook, new) - read(outlook, old)
 
     estimate = change(outlook.curves(before, times), outlook.curves(after, times))
-    pairs = zip(
-        *(outlook.draws(some_rows(x, ROWS_FOR_BAND), times) for x in (before, after)), strict=True
-    )
+    draws_before = outlook.draws(some_rows(before, ROWS_FOR_BAND), times)
+    draws_after = outlook.draws(some_rows(after, ROWS_FOR_BAND), times)
+    pairs = zip(draws_before, draws_after, strict=True)
     draws = ((weight, change(old, new)) for (weight, old), (_, new) in pairs)
     return estimate, margin(draws, level)
 

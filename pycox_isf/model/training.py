@@ -264,14 +264,7 @@ class Training(RateFinding, SurvBase):
             dataloader, parts = first_targets(dataloader)
             target = self._read_first(parts)
         remembered = memories(dataloader)
-        if not self.net.cells:
-            if not remembered:
-                raise ValueError(
-                    "This target was copied, and no longer knows its grid. Pass "
-                    "`duration_index=labtrans.cuts` to ISF."
-                )
-            self.net.cuts = remembered[0].cuts
-        check_memories(remembered, self.net.grid)
+        self.net.settle_grid(remembered)
         if val_dataloader is not None:
             self._check_loader(val_dataloader)
         if target is not None:

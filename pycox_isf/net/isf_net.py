@@ -203,12 +203,25 @@ class ISFNet(nn.Module):
             target: from `labtrans.fit_transform`.
         """
         memories = list(recall(target))
-        if memories and not self.cells:
-            self.cuts = memories[0].cuts
-        check_memories(memories, self.grid)
+        self.settle_grid(memories)
         rows = Target.read(as_batch(target, torch.float32, torch.device("cpu")))
         check_causes(int(rows.events.max()), self.causes)
         self.begin_fit(rows, memories)
+
+    def settle_grid(self, memories: list[Memory]) -> None:
+        """Take the targets' grid if the net has none, and refuse any other.
+
+        Arguments:
+            memories: what the targets remember.
+        """
+        if not self.cells:
+            if not memories:
+                raise ValueError(
+                    "This target was copied, and no longer knows its grid. Pass "
+                    "`duration_index=labtrans.cuts` to ISF, or set `net.cuts`."
+                )
+            self.cuts = memories[0].cuts
+        check_memories(memories, self.grid)
 
     def begin_fit(self, target: Target | None, memories: list[Memory]) -> None:
         """Take the clock on which targets are made and, if untrained, their marginal hazard.
