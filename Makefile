@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --editable
 
 .PHONY: demo test lint notebooks docs
 
@@ -27,7 +27,7 @@ docs: .venv/has-tools
 	rm -rf build/docs docs/generated
 	$(BIN)/sphinx-build --fail-on-warning --quiet docs build/docs
 
-.venv/has-package: setup.cfg constraints.txt
+.venv/has-package: setup.cfg
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
 	touch $@

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -20,7 +19,7 @@ from .evaluation.binned import Bins, Predicted
 from .evaluation.curve_frames import check_curves, interpolate, subject_labels
 from .evaluation.group_curves import FINE_BINS, expected_curve, observed_curve
 
-Tables: TypeAlias = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
+type Tables = Mapping[Hashable, pd.DataFrame] | pd.DataFrame
 """One table, or several by their labels in the legend."""
 
 DODGE = 0.7  # The share of a row's height over which several models' intervals spread.

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import ParamSpec, TypeVar
 
 import numba
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}  # Not all of it: NaN must reach the loss.
 
 
-def jit(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def jit[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     njit = partial(
         numba.njit, nogil=True, fastmath=FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
     )

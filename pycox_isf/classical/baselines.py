@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import numpy as np
 import numpyro
 from numpyro.distributions import HalfNormal, Normal, ZeroSumNormal
 
-Array: TypeAlias = np.ndarray | jax.Array
+type Array = np.ndarray | jax.Array
 
 TINY = 1e-30
 LEVELS_DEVIATION = 2.0

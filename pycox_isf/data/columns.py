@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import NamedTuple, TypedDict, TypeVar
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ from .number_columns import NumberColumn, as_floats, holds_numbers
 from .strange_numbers import point_out_sentinels
 
 CELLS_AT_ONCE = 2**17
-
-Column = TypeVar("Column", NumberColumn, LevelColumn)
 
 
 class ColumnsState(TypedDict):
@@ -65,7 +63,7 @@ class Columns:
         weights: np.ndarray | None = None,
         subjects: np.ndarray | None = None,
         robust: bool = True,
-    ) -> "Columns":
+    ) -> Columns:
         """Learn each column's treatment; `robust` clips outliers, adds ranks and pools no level."""
         table = as_table(X)
         refuse_repeated(list(table.columns))
@@ -84,7 +82,7 @@ class Columns:
         return columns
 
     @classmethod
-    def from_state(cls, state: ColumnsState) -> "Columns":
+    def from_state(cls, state: ColumnsState) -> Columns:
         check_known(state, ColumnsState.__annotations__, "table")
         numbers = {
             name: _rebuild(NumberColumn, fields) for name, fields in state["numbers"].items()
@@ -146,7 +144,7 @@ def _in_runs(matrix: Matrix, cells: Tensor) -> np.ndarray:
     return torch.cat([matrix(run) for run in cells.split(rows)]).numpy()
 
 
-def _rebuild(kind: type[Column], fields: dict) -> Column:
+def _rebuild[Column: (NumberColumn, LevelColumn)](kind: type[Column], fields: dict) -> Column:
     check_known(fields, kind.__annotations__, "column")
     return kind(**fields)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TypeAlias, TypeVar, cast
+from typing import cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -16,13 +16,11 @@ from .._utils.validation import as_array
 
 ITEMS_INSPECTED = 8  # Of a list, to tell its rows from several inputs.
 
-Data = TypeVar("Data", bound=Inputs)
-
-Names: TypeAlias = list[str] | tuple["Names", ...] | dict[str, "Names"] | None
+type Names = list[str] | tuple[Names, ...] | dict[str, Names] | None
 """A frame's columns; for several inputs, a tuple or dict of those; None without names."""
 
 
-def as_pandas(data: Data) -> Data | pd.DataFrame:
+def as_pandas[Data: Inputs](data: Data) -> Data | pd.DataFrame:
     """Any library's frame as pandas', and a list of frames as a tuple; all else as it is."""
     if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series | PackedSequence):
         return data

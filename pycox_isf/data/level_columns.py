@@ -29,7 +29,7 @@ class LevelColumn:
     @classmethod
     def learn(
         cls, column: pd.Series, weights: np.ndarray, subjects: np.ndarray | None, pooled: bool
-    ) -> "LevelColumn | None":
+    ) -> LevelColumn | None:
         """None where the column says nothing."""
         labels = as_labels(column)
         known = (labels != GAP).to_numpy()

@@ -32,7 +32,7 @@ class NumberColumn:
     ranks: list[float] = field(default_factory=list)  # Of the knots, in (0, 1).
 
     @classmethod
-    def learn(cls, values: np.ndarray, weights: np.ndarray, robust: bool) -> "NumberColumn | None":
+    def learn(cls, values: np.ndarray, weights: np.ndarray, robust: bool) -> NumberColumn | None:
         """None where the column says nothing."""
         known = ~np.isnan(values)
         gaps = not known.all()

@@ -6,7 +6,6 @@ Users hold these as a record array; the package reads that once, into `Outcomes`
 """
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,7 @@ class Outcomes:
     subject: np.ndarray | None = None
 
     @staticmethod
-    def read(y: "OutcomesLike | Vector", events: Vector | None = None) -> "Outcomes":
+    def read(y: OutcomesLike | Vector, events: Vector | None = None) -> Outcomes:
         """Read our records, scikit-survival's (event, time) array, or durations and events."""
         if isinstance(y, Outcomes):
             return y
@@ -50,7 +49,7 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.lower)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Outcomes":
+    def __getitem__(self, rows: np.ndarray | slice) -> Outcomes:
         return Outcomes(**{name: column[rows] for name, column in self._columns().items()})
 
     def to_records(self) -> np.recarray:
@@ -123,7 +122,7 @@ class Outcomes:
         """Whether these are right-censored times of one risk, followed from 0."""
         return self.has_status and not (self.entry.any() or (self.events > 1).any())
 
-    def tied_to(self, times: np.ndarray) -> "Outcomes":
+    def tied_to(self, times: np.ndarray) -> Outcomes:
         """With the bounds that miss one of the sorted `times` only by round-off moved onto it."""
         lower = tie_to(self.lower, times)
         entry = tie_to(self.entry, times) if self.entry.any() else self.entry
@@ -162,7 +161,7 @@ class Outcomes:
         return {name: column for name, column in vars(self).items() if column is not None}
 
 
-OutcomesLike: TypeAlias = Outcomes | np.ndarray | tuple[Vector, Vector]
+type OutcomesLike = Outcomes | np.ndarray | tuple[Vector, Vector]
 """A record array from this module or from scikit-survival, or `(durations, events)`."""
 
 

@@ -26,7 +26,7 @@ class Cells:
     outcomes: np.ndarray
 
     @classmethod
-    def find(cls, x: np.ndarray, y: Outcomes) -> "Cells":
+    def find(cls, x: np.ndarray, y: Outcomes) -> Cells:
         """Rows of different subjects, where `y` names any, stay apart."""
         patterns = _codes(x)
         named = [] if y.subject is None else [y.subject_codes]

@@ -26,7 +26,7 @@ def shap_values(
     *,
     cause: int | None = None,
     seed: int = 0,
-) -> "shap.Explanation":
+) -> "shap.Explanation":  # noqa: UP037 - `help` would evaluate it.
     """Divide each subject's risk among the columns. It needs the `shap` package.
 
     Arguments:

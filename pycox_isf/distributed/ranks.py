@@ -2,7 +2,7 @@
 
 import os
 from functools import cache
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -10,8 +10,6 @@ from joblib import hash as digest
 from torch import Tensor
 
 from .._utils.types import Device
-
-Value = TypeVar("Value")
 
 
 def join() -> None:
@@ -34,7 +32,9 @@ def own_device(device: Device) -> Device:
 def group(device_type: str) -> dist.ProcessGroup | None:
     """The group that carries such tensors; None is the default one, perhaps the user's."""
     backend = "nccl" if device_type == "cuda" and dist.is_nccl_available() else "gloo"
-    return None if backend in dist.get_backend_config() else dist.new_group(backend=backend)
+    if backend in dist.get_backend_config():
+        return None
+    return cast(dist.ProcessGroup, dist.new_group(backend=backend))
 
 
 def is_writer() -> bool:
@@ -46,17 +46,17 @@ def copy_from_writer(*tensors: Tensor) -> None:
         dist.broadcast(tensor.data, 0, group(tensor.device.type))
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     join()
-    values = [None] * dist.get_world_size()
+    values = [value] * dist.get_world_size()
     dist.all_gather_object(values, value, group("cpu"))
-    return cast(list[Value], values)
+    return values
 
 
 def agree(value: object) -> bool:
     return len(set(gathered(digest(value)))) == 1
 
 
-def distinct(value: Value) -> list[Value]:
+def distinct[Value](value: Value) -> list[Value]:
     """Every rank's value, or just this one if they are all the same."""
     return [value] if agree(value) else gathered(value)

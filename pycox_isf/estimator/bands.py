@@ -1,7 +1,7 @@
 """The estimator's uncertainty: draws of its curves, and bands from their spread."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from .table_predictions import TablePredictions
 
 LARGEST = 1 / SMALLEST
 
-Reading: TypeAlias = Callable[[Curves, np.ndarray], Tensor]
+type Reading = Callable[[Curves, np.ndarray], Tensor]
 """From curves and times to values [subjects, times]."""
 
 

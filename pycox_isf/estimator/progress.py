@@ -3,14 +3,11 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tqdm import tqdm
 
 SECONDS_BEFORE_BAR = 3
 LAYOUT = "Fitting: {percentage:3.0f}%|{bar}| {elapsed}"
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -21,12 +18,12 @@ class Progress:
     start: float = 0.0
     length: float = 1.0
 
-    def split(self, share: float) -> tuple["Progress", "Progress"]:
+    def split(self, share: float) -> tuple[Progress, Progress]:
         first = share * self.length
         rest = Progress(self.bar, self.start + first, self.length - first)
         return Progress(self.bar, self.start, first), rest
 
-    def of(self, items: Iterable[Item], expected: int) -> Iterator[Item]:
+    def of[Item](self, items: Iterable[Item], expected: int) -> Iterator[Item]:
         """Move through this stretch as `items` are used."""
         for done, item in enumerate(items):
             reached = self.start + self.length * min(done / expected, 1)

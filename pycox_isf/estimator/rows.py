@@ -27,7 +27,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.target)
 
-    def to(self, device: torch.device) -> "Rows":
+    def to(self, device: torch.device) -> Rows:
         features = Features(*(part.to(device) for part in self.features))
         return Rows(features, self.target.to(device), self.marginal.to(device), self.fold)
 

@@ -43,7 +43,7 @@ class Sample:
         weights: np.ndarray,
         groups: np.ndarray | None,
         rng: np.random.Generator,
-    ) -> "Sample":
+    ) -> Sample:
         y = y if groups is None else replace(y, subject=groups)
         cells = Cells.find(x, y)
         counts = weights if cells.are_counts(weights) else np.ones(len(y))

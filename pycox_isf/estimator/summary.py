@@ -59,7 +59,7 @@ class Summary:
     members: pd.Series
 
     @classmethod
-    def of(cls, net: Blend | Ensemble, columns: Columns, record: Record | None) -> "Summary":
+    def of(cls, net: Blend | Ensemble, columns: Columns, record: Record | None) -> Summary:
         described = [_describe(columns, name) for name in columns.names]
         table = pd.DataFrame(described, columns.names, ["treatment", "usual values"])
         additive = float(net.weights[0]) if isinstance(net, Blend) else 0.0

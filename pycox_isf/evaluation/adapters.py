@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,11 @@ from .bands import Draw
 
 SAMPLED_TIMES = 500  # At which a model without `sample` has its curves inverted.
 
-Model: TypeAlias = object
+type Model = object
 """Anything with `predict_surv_df` or `predict_survival_function`, a Pipeline or search that ends in
 such a model, or a list of them from other seeds or resamples."""
 
-Reader: TypeAlias = Callable[[Inputs, np.ndarray], np.ndarray]
+type Reader = Callable[[Inputs, np.ndarray], np.ndarray]
 
 
 class Predictor(Protocol):
@@ -42,10 +42,10 @@ class Predictor(Protocol):
     def event_times(self, X: Inputs, n: int, end: float, rng: np.random.Generator) -> np.ndarray:
         """Random times [subjects, n], which are right up to `end`."""
 
-    def late(self, given: np.ndarray) -> "Predictor":
+    def late(self, given: np.ndarray) -> Predictor:
         """For the hazards after each subject's own time, by when a curve may have underflowed."""
 
-    def for_contrast(self, before: Table, after: Table) -> "Predictor":
+    def for_contrast(self, before: Table, after: Table) -> Predictor:
         """With no shrinkage of what differs between the two. It raises on unseen levels."""
 
 

@@ -1,14 +1,13 @@
 """Bands from weighted draws of a quantity."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 from scipy import stats
 
 from .._utils.validation import central_interval
 
-Draw: TypeAlias = tuple[float, np.ndarray]
+type Draw = tuple[float, np.ndarray]
 """A weight, and the values under one variant of a model."""
 
 

@@ -33,7 +33,7 @@ class Predicted:
     survival: np.ndarray
     incidence: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Predicted":
+    def __getitem__(self, rows: np.ndarray) -> Predicted:
         return Predicted(self.survival[rows], self.incidence[rows])
 
     @property
@@ -57,7 +57,7 @@ class Bins:
     @classmethod
     def lay(
         cls, y: Outcomes, weights: np.ndarray, end: float | None = None, count: int = BINS
-    ) -> "Bins":
+    ) -> Bins:
         """Bins with equal numbers of events, up to `end` or to most of follow-up."""
         if end is None:
             end = np.quantile(y.last_seen[weights > 0], HORIZON, method="higher")
@@ -72,11 +72,11 @@ class Bins:
         return cls._placed(recorded, np.unique(np.r_[y.origin, inner, end]))
 
     @classmethod
-    def at(cls, y: Outcomes, weights: np.ndarray, edges: np.ndarray) -> "Bins":
+    def at(cls, y: Outcomes, weights: np.ndarray, edges: np.ndarray) -> Bins:
         return cls._placed(Recording.of(y, weights).read(y), edges)
 
     @classmethod
-    def _placed(cls, y: Outcomes, edges: np.ndarray) -> "Bins":
+    def _placed(cls, y: Outcomes, edges: np.ndarray) -> Bins:
         """Rows are censored at the last edge.
 
         If that would hide an event from an interval, whose survivors stay in view, a last bin
@@ -92,7 +92,7 @@ class Bins:
         target = Target(torch.from_numpy(bounds), torch.from_numpy(seen * y.events))
         return cls(edges, target, y.causes)
 
-    def __getitem__(self, rows: np.ndarray) -> "Bins":
+    def __getitem__(self, rows: np.ndarray) -> Bins:
         return replace(self, target=self.target[rows])
 
     def read(self, predictor: Predictor, X: Inputs, cause: int | None = None) -> Predicted:

@@ -44,7 +44,7 @@ class Cohort:
                 f"{len(self.y)} are scored. Give their table as `X_scored`."
             )
 
-    def __getitem__(self, rows: np.ndarray) -> "Cohort":
+    def __getitem__(self, rows: np.ndarray) -> Cohort:
         """Some subjects, with their own estimate of censoring unless one was given."""
         given = self.given_censoring and self.given_censoring[rows]
         return Cohort(self.y[rows], self.weights[rows], self.cause, given)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ LEAST_CHANCE = 1e-7  # pycox's.
 UNSEEN_EVENTS = 0.05  # The share that may lie between the curves' edge and a time read there.
 EVEN = 1e-4  # How far the gaps of an even grid may differ, relatively.
 
-Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+type Loss = Callable[[Tensor, Tensor], Tensor]
 """From whether each subject is a case, and its predicted risk."""
 
 

@@ -56,7 +56,7 @@ class Estimate:
     influences: np.ndarray
     units: float
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.influences - other.influences, self.units)
 
     @property
@@ -92,7 +92,7 @@ class Units:
         self.count = weights.sum() if counted and groups is None else len(set(codes[weights > 0]))
 
     @classmethod
-    def of(cls, X: Inputs, y: Outcomes, weights: np.ndarray, groups: Vector | None) -> "Units":
+    def of(cls, X: Inputs, y: Outcomes, weights: np.ndarray, groups: Vector | None) -> Units:
         """Groups, or else subjects, or else rows or what they count."""
         if groups is not None:
             _, codes = read_subjects(groups, "group")

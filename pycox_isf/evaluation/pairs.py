@@ -23,7 +23,7 @@ class Ends(NamedTuple):
     @classmethod
     def of_windows(
         cls, subjects: np.ndarray, starts: np.ndarray, stops: np.ndarray, weights: Tensor
-    ) -> "Ends":
+    ) -> Ends:
         """For the cases from each start, which may be minus infinity, to before each stop."""
         late = np.isfinite(starts)
         return cls(

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from .assessments import Assessment
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from .assessments import Assessment
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,17 +22,17 @@ class Report:
     """
 
     scores: pd.DataFrame
-    other: "Report | None"
+    other: Report | None
     differences: pd.DataFrame | None
     _caption: str
-    _assessment: "Assessment" = field(compare=False)
+    _assessment: Assessment = field(compare=False)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """What `plot` draws: "calibration", "deciles", "over time", "groups" and "decisions"."""
         return self._assessment.tables
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Figure":  # noqa: UP037 - `help` would evaluate it.
         """Calibration, AUC and Brier score over time, risk groups and the decision curve.
 
         Returns:

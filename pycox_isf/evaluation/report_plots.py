@@ -1,14 +1,14 @@
 """The panels of `Report.plot`. Each draws one model's tables, and those of any second one."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Tables: TypeAlias = dict[str, pd.DataFrame]
+type Tables = dict[str, pd.DataFrame]
 
 PANEL_INCHES = 4.2, 3.6
 COLUMNS = 3

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ from .curve_scores import CurveScores, log_loss, time_average
 from .horizon_scores import squared_error
 from .influence import Interval
 
-CensoringLike: TypeAlias = str | Censoring | pd.DataFrame | pycox.evaluation.EvalSurv | None
+type CensoringLike = str | Censoring | pd.DataFrame | pycox.evaluation.EvalSurv | None
 
 
 class EvalSurv(pycox.evaluation.EvalSurv):
@@ -93,12 +92,12 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             validation.choice(estimate, "censor_surv", ("km",))
         self.add_censor_est(None if isinstance(estimate, str) else estimate)
 
-    def __getitem__(self, index: int | slice | np.ndarray | list[int]) -> "EvalSurv":
+    def __getitem__(self, index: int | slice | np.ndarray | list[int]) -> EvalSurv:
         """Some subjects, still weighted by the censoring estimate of all."""
         rows = np.atleast_1d(np.arange(len(self.events))[index]).copy()
         return self._resampled(rows).add_censor_est(self.censor_surv[rows])
 
-    def add_censor_est(self, censor_surv: CensoringLike, steps: str = "post") -> "EvalSurv":
+    def add_censor_est(self, censor_surv: CensoringLike, steps: str = "post") -> EvalSurv:
         """Weight the scores by another estimate of censoring.
 
         Arguments:
@@ -115,7 +114,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         self._cohort = replace(self._cohort, given_censoring=censor_surv)
         return self
 
-    def add_km_censor(self, steps: str = "post") -> "EvalSurv":
+    def add_km_censor(self, steps: str = "post") -> EvalSurv:
         """Go back to Kaplan-Meier's estimate of censoring on these rows.
 
         Arguments:
@@ -259,8 +258,8 @@ class EvalSurv(pycox.evaluation.EvalSurv):
 
     def bootstrap(
         self,
-        score: Callable[["EvalSurv"], float] = concordance_td,
-        other: "EvalSurv | None" = None,
+        score: Callable[[EvalSurv], float] = concordance_td,
+        other: EvalSurv | None = None,
         *,
         n: int = 1000,
         level: float = 0.95,
@@ -308,10 +307,10 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         surv = from_entry(surv, surv, times, self._cohort.y.origin)
         return CurveScores(self._cohort, times, surv, self.steps)
 
-    def _has_subjects_of(self, other: "EvalSurv") -> bool:
+    def _has_subjects_of(self, other: EvalSurv) -> bool:
         return np.array_equal([self.durations, self.events], [other.durations, other.events])
 
-    def _resampled(self, rows: np.ndarray) -> "EvalSurv":
+    def _resampled(self, rows: np.ndarray) -> EvalSurv:
         part = copy.copy(self)
         part._cohort = self._cohort[rows]
         part.surv = self.surv.iloc[:, rows]

@@ -61,7 +61,7 @@ class Grid:
         self.knot_times = self._knots(self.cuts, paces)
 
     @classmethod
-    def even_within_cells(cls, cuts: Vector) -> "Grid":
+    def even_within_cells(cls, cuts: Vector) -> Grid:
         """The clock of models in file format 1."""
         return cls(cuts, cls(cuts).widths[:, None].repeat(len(SEGMENTS), 1))
 
@@ -90,7 +90,7 @@ class Grid:
         """Whether `cuts` are these, up to float32's rounding."""
         return len(cuts) == len(self.cuts) and np.allclose(cuts, self.cuts, FLOAT32_STEP, atol=0)
 
-    def refine(self, sub: int) -> "Grid":
+    def refine(self, sub: int) -> Grid:
         """Split every cell into `sub`, which take equal shares of its positions."""
         if sub == 1:
             return self

@@ -34,7 +34,7 @@ class Recording:
     first: float  # The time as which exits at the origin count, if events tie there.
 
     @classmethod
-    def learn(cls, y: Outcomes, counts: np.ndarray, origin: float) -> "Recording":
+    def learn(cls, y: Outcomes, counts: np.ndarray, origin: float) -> Recording:
         """`counts` says how many subjects each row stands for."""
         checkpoints = _checkpoints(y, counts)
         recorded = np.unique(np.r_[origin, y.upper[y.happened], checkpoints])
@@ -53,7 +53,7 @@ class Recording:
         return cls(starts[tied], ends[tied], shares, origin, first)
 
     @classmethod
-    def of(cls, y: Outcomes, weights: np.ndarray) -> "Recording":
+    def of(cls, y: Outcomes, weights: np.ndarray) -> Recording:
         """That of rows which are being scored."""
         return cls.learn(
             y, weights if weights_are_counts(y, weights) else np.sign(weights), y.origin

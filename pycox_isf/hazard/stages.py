@@ -31,7 +31,7 @@ class Stages:
     rates: Tensor  # The marginal hazard at the stages' nodes, [causes, nodes].
 
     @classmethod
-    def lay(cls, target: Target, rates: np.ndarray, count: int) -> "Stages":
+    def lay(cls, target: Target, rates: np.ndarray, count: int) -> Stages:
         """At most `count` stages and an onset. `rates` [causes, nodes] are the marginal ones."""
         fine = edge_positions(rates.shape[1])
         by_cause = np.pad((rates * np.diff(fine)).cumsum(1), [(0, 0), (1, 0)])

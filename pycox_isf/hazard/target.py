@@ -33,7 +33,7 @@ class Target:
         return len(shapes) == 2 and len(shapes[1]) == 1 and shapes[0] == (*shapes[1], 3)
 
     @classmethod
-    def read(cls, parts: Sequence[Tensor]) -> "Target":
+    def read(cls, parts: Sequence[Tensor]) -> Target:
         if not cls.fits(parts) or len(parts) > 3:
             shapes = " and ".join(str(list(getattr(part, "shape", [len(part)]))) for part in parts)
             raise ValueError(
@@ -43,7 +43,7 @@ class Target:
         return cls(*parts)
 
     @classmethod
-    def locate(cls, y: Outcomes, grid: Grid) -> "Target":
+    def locate(cls, y: Outcomes, grid: Grid) -> Target:
         """The exact positions of the outcomes."""
         early = grid.before(y.upper)
         if early.any():
@@ -58,10 +58,10 @@ class Target:
     def __len__(self) -> int:
         return len(self.events)
 
-    def __getitem__(self, rows: slice | np.ndarray | Tensor) -> "Target":
+    def __getitem__(self, rows: slice | np.ndarray | Tensor) -> Target:
         return Target(*(part[rows] for part in self.parts))
 
-    def to(self, where: torch.device | torch.dtype) -> "Target":
+    def to(self, where: torch.device | torch.dtype) -> Target:
         return Target(*(part.to(where) for part in self.parts))
 
     @property

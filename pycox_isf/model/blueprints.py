@@ -1,7 +1,6 @@
 """Describe modules by their constructors' arguments, so that a file needs no pickled code."""
 
 import inspect
-from typing import TypeAlias
 
 import numpy as np
 from torch import Tensor, nn
@@ -19,7 +18,7 @@ from ..net.heads import MLPHead, TimeCode
 from ..net.isf_net import ISFNet
 from ..net.shrinkage import Shrinkage
 
-Blueprint: TypeAlias = dict[str, object]
+type Blueprint = dict[str, object]
 """A module's class name under "type", and its arguments."""
 
 CUSTOM = "custom"

@@ -37,7 +37,7 @@ def one_table(net: ISFNet) -> tuple[Tensor]:
         table = net.bias.new_zeros(EXAMPLE_ROWS, cast(int, widths[0]))
         with torch.no_grad(), evaluating(net.modules()):
             net.predict(table)
-    except (IndexError, RuntimeError, TypeError, ValueError):
+    except IndexError, RuntimeError, TypeError, ValueError:
         raise ValueError("Give some rows of the encoder's input as `example=`.") from None
     return (table.cpu(),)
 

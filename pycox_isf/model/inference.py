@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ CHUNK_ELSEWHERE = 2**22
 MEMBERS_PER_CURVE = 16
 LOOSE_PARTS = 32  # Many small results, left among freed chunks, would fragment the heap.
 
-Question: TypeAlias = Callable[[Curves, slice], Tensor]
+type Question = Callable[[Curves, slice], Tensor]
 """From the curves of some rows, and which rows of the input they are, to a row of answers each."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sized
 from itertools import chain
-from typing import TypeAlias, cast
+from typing import cast
 
 import torchtuples as tt
 from torch.utils.data import DataLoader, Dataset, IterableDataset
@@ -12,7 +12,7 @@ from ..data.frames import Names, as_pandas, column_names
 from ..data.trees import leaves, row_count
 from ..hazard.memory import Memory, recall
 
-Loader: TypeAlias = Iterable[Inputs]
+type Loader = Iterable[Inputs]
 
 
 def label(loader: DataLoader, data: Inputs) -> DataLoader:
@@ -97,5 +97,5 @@ def _contents(dataset: Dataset) -> object:
     readable = isinstance(dataset, Sized) and not isinstance(dataset, IterableDataset)
     try:
         return dataset[0] if readable else None
-    except (TypeError, KeyError, IndexError):  # Its sampler uses keys of another kind.
+    except TypeError, KeyError, IndexError:  # Its sampler uses keys of another kind.
         return None

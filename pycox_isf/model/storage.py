@@ -111,7 +111,7 @@ def read(path: File, kind: str) -> Contents:
         contents = torch.load(path, map_location="cpu", weights_only=True)
     except zipfile.BadZipFile:
         raise ValueError(f"{foreign}, or is truncated or damaged. Copy or save it again.") from None
-    except (pickle.UnpicklingError, RuntimeError):
+    except pickle.UnpicklingError, RuntimeError:
         raise ValueError(f"{foreign}. A file from `save_net` opens with `load_net`.") from None
     if not isinstance(contents, dict) or contents.get("format") != FORMAT:
         raise ValueError(f"{foreign}. Bare weights open with `load_model_weights`.")

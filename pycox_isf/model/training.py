@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import torch
 import torchtuples as tt
@@ -35,10 +35,10 @@ from .supervision import supervised
 
 SCORED_VALUES = 2**22  # Logits held at once when scoring.
 
-Metric: TypeAlias = Callable[..., Tensor]
-Metrics: TypeAlias = Mapping[str, Metric] | Iterable[Metric] | Metric | None
-Callbacks: TypeAlias = Mapping[str, Callback] | Iterable[Callback] | None
-Optimizer: TypeAlias = tt.optim.OptimWrap | torch.optim.Optimizer | Callable[..., object]
+type Metric = Callable[..., Tensor]
+type Metrics = Mapping[str, Metric] | Iterable[Metric] | Metric | None
+type Callbacks = Mapping[str, Callback] | Iterable[Callback] | None
+type Optimizer = tt.optim.OptimWrap | torch.optim.Optimizer | Callable[..., object]
 
 
 class BatchScores(NamedTuple):

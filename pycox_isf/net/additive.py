@@ -28,7 +28,7 @@ class Design(NamedTuple):
     levels: Tensor  # [n, columns].
     waves: Tensor  # [waves, nodes], of which the first is constant.
 
-    def take(self, rows: slice | np.ndarray | Tensor) -> "Design":
+    def take(self, rows: slice | np.ndarray | Tensor) -> Design:
         return Design(self.steady[rows], self.drifting[rows], self.levels[rows], self.waves)
 
     @property

@@ -100,7 +100,7 @@ class Blend(nn.Module):
     def can_unshrink(self, column: int) -> bool:
         return self.shrinkage is not None and column in self.shrinkage.owners
 
-    def unshrunk(self, columns: list[int]) -> "Blend":
+    def unshrunk(self, columns: list[int]) -> Blend:
         """A copy with a vague prior on these columns' own terms."""
         twin = copy.deepcopy(self)
         if self.shrinkage is not None:

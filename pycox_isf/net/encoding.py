@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeAlias, TypeGuard, cast
+from typing import TypeGuard, cast
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from ..data.trees import leaves, mapped
 
 TYPE_ERROR = re.compile("type|not implemented for")
 
-Output: TypeAlias = Tensor | tuple[Tensor, ...] | list[Tensor] | Mapping[str, Tensor]
+type Output = Tensor | tuple[Tensor, ...] | list[Tensor] | Mapping[str, Tensor]
 
 
 def encode(

@@ -1,7 +1,6 @@
 """A fitted model as a plain, differentiable torch module."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from torch import Tensor, nn
@@ -12,7 +11,7 @@ from .blend import Blend
 from .ensemble import Ensemble
 from .isf_net import ISFNet
 
-HazardNet: TypeAlias = ISFNet | Blend | Ensemble
+type HazardNet = ISFNet | Blend | Ensemble
 """A module with `causes`, a `grid`, and a `predict` that gives logits on it."""
 
 

@@ -31,7 +31,7 @@ class Features(NamedTuple):
     def standard_ranks(self) -> Tensor:
         return math.sqrt(12) * (self.ranks - 0.5)
 
-    def take(self, rows: slice | np.ndarray | Tensor) -> "Features":
+    def take(self, rows: slice | np.ndarray | Tensor) -> Features:
         return Features(*(part[rows] for part in self))
 
 

@@ -83,7 +83,7 @@ class ISFNet(nn.Module):
             self.double()
 
     @classmethod
-    def paper(cls, in_features: int, dropout: float = 0.5, causes: int = 1) -> "ISFNet":
+    def paper(cls, in_features: int, dropout: float = 0.5, causes: int = 1) -> ISFNet:
         """The paper's net: E with 256, 512 and 256 units, H with 256, and Eq. 12 on positions.
 
         Arguments:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import joblib
 import numpy as np
@@ -17,7 +16,7 @@ from ..data.outcomes import Outcomes, OutcomesLike, read_subjects
 from ..data.trees import take
 from ..data.weights import read_weights
 
-Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]]
+type Folds = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]]
 
 FINGERPRINT_LENGTH = 12
 
@@ -51,7 +50,7 @@ class Rows:
     weights: np.ndarray | None
 
     @classmethod
-    def read(cls, data: Dataset) -> "Rows":
+    def read(cls, data: Dataset) -> Rows:
         validation.same_order(data.X, data.y, data.groups, data.weights)
         y = Outcomes.read(data.y)
         x = data.X if isinstance(data.X, pd.DataFrame | np.ndarray) else as_table(data.X)
@@ -60,7 +59,7 @@ class Rows:
         weights = None if data.weights is None else read_weights(data.weights, len(y))
         return cls(x, y, groups, weights)
 
-    def __getitem__(self, rows: np.ndarray) -> "Rows":
+    def __getitem__(self, rows: np.ndarray) -> Rows:
         groups, weights = (None if c is None else c[rows] for c in (self.groups, self.weights))
         return Rows(take(self.x, rows), self.y[rows], groups, weights)
 

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,8 @@ from . import peers
 from .datasets import Rows
 from .plain_outcomes import durations_and_events
 
-Entrant: TypeAlias = str | BaseEstimator | Callable[..., Model]
-Entrants: TypeAlias = Entrant | Iterable[Entrant] | Mapping[str, Entrant]
+type Entrant = str | BaseEstimator | Callable[..., Model]
+type Entrants = Entrant | Iterable[Entrant] | Mapping[str, Entrant]
 
 
 def labelled(models: Entrants) -> dict[str, Entrant]:

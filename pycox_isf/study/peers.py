@@ -34,7 +34,7 @@ def _forest(rows: Rows) -> RandomSurvivalForest:
     return forest.fit(rows.x, Outcomes.read(coarsened(durations), events).to_sksurv(), rows.weights)
 
 
-def _cox(rows: Rows) -> "CoxnetSurvivalAnalysis | CauseSpecific":
+def _cox(rows: Rows) -> CoxnetSurvivalAnalysis | CauseSpecific:
     y = rows.y
     if y.cause is None:
         return _ridge_cox(rows.x, *plain_outcomes(rows))

@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from ..evaluation.rank_concordance import harrells_concordance, over_causes
 from ..hazard.recording import Recording
 from .datasets import Rows
 
-Scorers: TypeAlias = Mapping[str, Callable[..., float]]
+type Scorers = Mapping[str, Callable[..., float]]
 
 BRIER_TIMES = 100
 BRIER_END = 0.9  # The quantile of follow-up at which the Brier score ends.

@@ -163,7 +163,6 @@ def test_return_types_are_pycoxs(model, data):
     assert np.isin(model.duration_index, frame.index).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*get_attr Node", "ignore:Node .* target")  # In torch 2.7.
 def test_the_survival_module_is_differentiable_and_exports(model, data):
     x, times = torch.tensor(data[0][:5], requires_grad=True), [1.0, 4.0]
     module = model.survival_module(times)

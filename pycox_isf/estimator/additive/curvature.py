@@ -27,12 +27,12 @@ class Information:
     across: Tensor  # [levels, dense].
     levels: sparse.csr_array
 
-    def __add__(self, other: "Information") -> "Information":
+    def __add__(self, other: Information) -> Information:
         return Information(
             self.dense + other.dense, self.across + other.across, self.levels + other.levels
         )
 
-    def __sub__(self, other: "Information") -> "Information":
+    def __sub__(self, other: Information) -> Information:
         return Information(
             self.dense - other.dense, self.across - other.across, self.levels - other.levels
         )
@@ -81,7 +81,7 @@ class Likelihood:
                 _information(design, residuals[:, cause], shares[:, cause], levels)
                 for cause in range(len(self.marginal))
             ]
-            totals = list(map(add, totals, parts)) if totals else parts
+            totals = list(map(add, totals, parts, strict=False)) if totals else parts
         return totals
 
 

@@ -47,9 +47,9 @@ class AdditiveFit:
         held = np.flatnonzero(self.rows.fold == fold)
         own = Likelihood(self.design.take(held), self.rows.target[held], self.rows.marginal)
         point = own.at(solution.mode)
-        rest = map(sub, solution.information, own.information(point))
-        posteriors = map(Posterior, rest, solution.precision)
-        steps = list(map(Posterior.solve, posteriors, point.slope))
+        rest = map(sub, solution.information, own.information(point), strict=False)
+        posteriors = map(Posterior, rest, solution.precision, strict=False)
+        steps = list(map(Posterior.solve, posteriors, point.slope, strict=False))
         return (solution.mode - torch.stack(steps)).float()
 
     def deviations(self, count: int, generator: torch.Generator) -> Tensor:

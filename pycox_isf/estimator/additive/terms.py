@@ -35,7 +35,7 @@ class Terms(NamedTuple):
     column: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, view: View, cosines: int) -> "Terms":
+    def of(cls, design: Design, view: View, cosines: int) -> Terms:
         linear = view.value_columns
         components = view.columns + np.arange(view.components)
         ranked = linear[: view.ranked]

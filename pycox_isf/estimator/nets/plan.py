@@ -42,7 +42,7 @@ class Plan:
     decay: float
 
     @classmethod
-    def make(cls, rows: Rows, budget: Budget) -> "Plan":
+    def make(cls, rows: Rows, budget: Budget) -> Plan:
         subjects = float(rows.target.row_weights.sum())
         own_rows = len(rows) * (FOLDS - 1) // FOLDS
         members = min(budget.members, max(MEMBER_ROWS // own_rows, FEWEST_MEMBERS))
