@@ -34,4 +34,6 @@ docs: .venv/has-tools
 
 .venv/has-tools: .venv/has-package
 	$(INSTALL) ".[bayes,onnx,notebooks,dev]"
+	# lifelines would take pandas back to version 2. Its other needs are in `dev`.
+	$(BIN)/python -m pip install --no-deps lifelines
 	touch $@

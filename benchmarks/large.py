@@ -69,8 +69,8 @@ def measure(fit):
     test = Outcomes.read(days[ROWS:], events[ROWS:])
     return {
         "seconds": seconds,
-        "concordance": harrells_concordance(model.predict(X[ROWS:]), test),
-        "that of the truth": harrells_concordance(risk[ROWS:], test),
+        "concordance": harrells_concordance(model.predict(X[ROWS:]), test, np.ones(len(test))),
+        "that of the truth": harrells_concordance(risk[ROWS:], test, np.ones(len(test))),
         "peak GB of the process": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     }
 

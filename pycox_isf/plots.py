@@ -36,7 +36,7 @@ def lifetimes(y: OutcomesLike, *, limit: int = 100, ax: Axes | None = None) -> A
     Returns:
         The axes.
     """
-    y = Outcomes.read(y)
+    _, y = Outcomes.read(y).one_by_one()
     ax = _axes(ax, "Time", "Subjects, by last time seen")
     codes = y.subject_codes
     causes = y.events
@@ -75,20 +75,20 @@ def survival(
         surv: from `predict_surv_df`.
         y: outcomes of any kind; with competing risks, both curves concern the first event.
         groups: a label for each row.
-        weights: how much each row counts.
+        weights: sampling or importance weights, on any scale.
         ax: where to draw; by default a new figure.
 
     Returns:
         The axes.
     """
     same_order(subject_labels(surv), y, groups, weights)
-    y, counts = read_scored(replace(Outcomes.read(y), cause=None), weights)
+    y, totals = read_scored(replace(Outcomes.read(y), cause=None), weights)
     check_curves(surv, len(y))
     ax = _axes(ax, "Time", "Survival (steps: observed)")
     lines = {}
-    for label, rows in rows_by_label(groups, len(y)).items():
-        (lines[label],) = ax.plot(_expected_survival(surv.iloc[:, rows], y[rows], counts[rows]))
-        observed = 1 - observed_curve(y[rows], counts[rows], None)
+    for label, rows in rows_by_label(groups, totals > 0).items():
+        (lines[label],) = ax.plot(_expected_survival(surv.iloc[:, rows], y[rows], totals[rows]))
+        observed = 1 - observed_curve(y[rows], totals[rows], None)
         ax.plot(observed, color=lines[label].get_color(), drawstyle="steps-post", linewidth=0.7)
     ax.set_ylim(0, 1.02)
     return _legend(ax, lines)
@@ -246,7 +246,7 @@ def intervals(tables: Tables, *, zero: bool = True, ax: Axes | None = None) -> A
 def _expected_survival(surv: pd.DataFrame, y: Outcomes, weights: np.ndarray) -> pd.Series:
     if not y.entry.any():
         return surv @ (weights / weights.sum())
-    bins = Bins.lay(y, weights, min(y.last_seen.max(), surv.index[-1]), FINE_BINS)
+    bins = Bins.lay(y, min(y.last_seen.max(), surv.index[-1]), FINE_BINS)
     at_edges = interpolate(surv, bins.edges[:, None]).T
     return 1 - expected_curve(bins, Predicted(at_edges, 1 - at_edges[:, None]), weights, None)
 

@@ -19,28 +19,43 @@ class Design:
     given: float
 
 
-def draw(seed):
+def draw(seed, n=None, effects=False):
+    """Without `effects`, the columns are noise."""
     rng = np.random.default_rng(seed)
     clock, kind = CLOCKS[seed % len(CLOCKS)], KINDS[seed % len(KINDS)]
-    n = int(rng.choice([300, 1000, 3000]))
+    n = n or int(rng.choice([300, 1000, 3000]))
     life = lifetimes(rng, n)
+    if effects:
+        x = columns(rng, n)
+        life *= np.exp(rng.choice([0.3, 1]) * (x[:, 0] - x[:, 1] / 2).clip(-3, 3))
     closing = np.quantile(life[np.isfinite(life)], rng.uniform(0.4, 0.95))
     limit = np.minimum(closing, rng.exponential(closing * rng.choice([1, 3, 1e6]), n))
     marks = recorded_times(rng, clock, closing)
     if "intervals" in kind:
+        rows = np.arange(n)
         y = seen_at_visits(rng, life, limit, marks, closing, exact=0.3 * ("mixed" in kind))
     else:
         life = as_recorded(rng, life, clock, marks)
         if clock != "heaps" and rng.random() < 0.7:  # Otherwise people leave between the marks.
             limit = as_recorded(rng, limit, clock, marks)
-        y = seen_exactly(rng, kind, life, limit, closing)
+        rows, y = seen_exactly(rng, kind, life, limit, closing)
     unit = 10.0 ** rng.integers(-2, 4)
     for field in "entry", "lower", "upper":
         y[field] *= unit
-    times, given = checked_times(y)
-    return Design(
-        f"{seed}: {clock}, {kind}, {n} rows", rng.normal(size=(len(y), 2)), y, times, given
-    )
+        if effects and seed % 3 == 0:  # Whole seconds, over about four months.
+            y[field] = np.ceil(y[field] * 1e7 / unit / closing)
+    seen = (y.entry == 0) | (y.entry < np.where(np.isfinite(y.upper), y.upper, y.lower))
+    x = x[rows] if effects else rng.normal(size=(len(y), 2))
+    return Design(f"{seed}: {clock}, {kind}, {n} rows", x[seen], y[seen], *checked_times(y[seen]))
+
+
+def columns(rng, n):
+    kinds = [
+        lambda: rng.integers(2, size=(n, rng.integers(2, 6))),
+        lambda: rng.normal(size=(n, 3)),
+        lambda: np.c_[rng.integers(2, size=n), rng.poisson(1, n), rng.lognormal(size=n)],
+    ]
+    return kinds[rng.integers(3)]().astype(float)
 
 
 def lifetimes(rng, n):
@@ -78,16 +93,16 @@ def seen_exactly(rng, kind, life, limit, closing):
         subjects = np.r_[np.flatnonzero(two), np.arange(n)]
         entry = np.r_[np.zeros(two.sum()), splits * two]
         exits = np.r_[splits[two], durations]
-        return start_stop(subjects, entry, exits, np.r_[np.zeros(two.sum()), events])
+        return subjects, start_stop(subjects, entry, exits, np.r_[np.zeros(two.sum()), events])
     entry = np.zeros(n)
     if "entry" in kind:
         entry = rng.uniform(0, closing / 2, n) * (rng.random(n) < rng.choice([0.002, 0.3, 1]))
     seen = durations > entry
     if "causes" not in kind:
-        return right_censored(durations[seen], events[seen], entry[seen])
+        return seen, right_censored(durations[seen], events[seen], entry[seen])
     late = durations > np.median(durations)
     causes = np.where(rng.random(n) < np.where(late, 0.7, 0.3), 1, rng.integers(2, 4, n))
-    return competing_risks(durations[seen], (causes * events)[seen], entry[seen])
+    return seen, competing_risks(durations[seen], (causes * events)[seen], entry[seen])
 
 
 def seen_at_visits(rng, life, limit, marks, closing, exact):

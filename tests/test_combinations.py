@@ -25,7 +25,7 @@ from pycox_isf.simulate import Weibull, censor
 from .helpers import converge, split_rows
 
 TRUTH, GROUPS, TIMES = Weibull(0.15, 1.3, 0.7), np.array([[0.0], [1.0]]), np.array([1.0, 2.5, 4.0])
-KINDS = "right", "interval", "entry", "weights", "competing", "start-stop"
+KINDS = "right", "interval", "entry", "weights", "counts", "competing", "start-stop"
 REASONS = {"interval": "order of events", "start-stop": "judges a forecast"}
 
 
@@ -46,9 +46,13 @@ def observed(kind, n=4000):
         subjects, y = split_rows(durations, events, 2)
         return x[subjects], y, None
     y = right_censored(durations, events)
+    if kind == "counts":
+        rows = np.c_[x, np.ceil(10 * durations) / 10, events]
+        table, counts = np.unique(rows, axis=0, return_counts=True)
+        return table[:, :1], right_censored(table[:, 1], table[:, 2], count=counts), None
     if kind == "weights":  # A case-control sample: a third of the censored stand for all.
         kept = events | (rng.random(n) < 1 / 3)
-        return x[kept], y[kept], np.where(events, 1, 3)[kept]
+        return x[kept], y[kept], np.where(events, 0.5, 1.5)[kept]
     return x, y, None
 
 
@@ -69,7 +73,10 @@ def test_models_find_the_truth_and_keep_it(kind, interface):
     np.testing.assert_allclose(surv, TRUTH.survival(GROUPS, TIMES), atol=0.035)
     median = (np.log(2) / (0.15 * np.exp(0.7))) ** (1 / 1.3)
     assert model.predict_quantile(GROUPS)[1] == pytest.approx(median, rel=0.08)
-    own, swapped = (model.log_likelihood(features, y).mean() for features in (x, 1 - x))
+    own, swapped = (
+        np.average(model.log_likelihood(features, y), weights=getattr(y, "count", None))
+        for features in (x, 1 - x)
+    )
     assert own > swapped + 0.05
     ratio = diagnostics.hazard_ratio(model, GROUPS, 0, (0, 1), [0, 4])
     assert np.log(ratio.estimate.item()) == pytest.approx(0.7, abs=0.12)

@@ -8,6 +8,8 @@ import torchtuples as tt
 
 from pycox_isf import ISF, ISFEstimator, right_censored
 from pycox_isf.data.nonparametric import kaplan_meier
+from pycox_isf.data.outcomes import Outcomes
+from pycox_isf.hazard.recording import Recording
 
 from . import designs
 from .helpers import split_rows
@@ -71,11 +73,11 @@ def test_deaths_on_day_zero_and_a_contract_that_nobody_can_leave(train, rng):
     assert_follows_kaplan_meier(train(x, y), x, *y, np.arange(1.0, 25))
 
 
-def test_whole_weights_count_as_subjects(rng):
+def test_counts_are_subjects(rng):
     months = np.where(rng.random(20_000) < 0.3, 6, rng.geometric(0.1, 20_000))
     table, counts = np.unique([months.clip(max=12), months <= 12], axis=1, return_counts=True)
     x = np.zeros((len(counts), 1))
-    model = swap(x, tuple(table), counts)
+    model = swap(x, right_censored(*table, count=counts))
     assert_follows_kaplan_meier(model, x, months.clip(max=12), months <= 12, np.arange(1.0, 13))
 
 
@@ -144,8 +146,8 @@ def test_whole_units_counted_from_zero(train, rng):
     assert_follows_kaplan_meier(train(x, y), x, *y, np.array([0.1, 1, 2, 3]))
 
 
-def test_whole_survey_weights_make_no_heaps(rng):
-    weights, x = rng.integers(500, 5000, 500), np.zeros((500, 1))
+def test_survey_weights_make_no_heaps(rng):
+    weights, x = rng.uniform(500, 5000, 500), np.zeros((500, 1))
     model = swap(x, (rng.exponential(size=500), np.ones(500)), weights)
     np.testing.assert_allclose(model.predict_hazard(x[:1], times=np.arange(1, 200) / 100), 1, 0.3)
 
@@ -176,3 +178,40 @@ def test_a_constant_hazard_is_drawn_without_teeth(train, rng):
     steps = np.abs(np.diff(np.log(hazard)))
     assert steps.sum() < 1.5
     assert steps.max() < 0.1
+
+
+def test_whole_seconds_stay_apart_beside_a_closing_date(rng):
+    seconds = np.where(rng.random(2000) < 0.4, np.ceil(rng.exponential(60, 2000)), 7 * 86400)
+    np.testing.assert_array_equal(right_censored(seconds, seconds < 86400).lower, seconds)
+
+
+@pytest.mark.parametrize("wild", [999, 99999, 1e12])
+def test_a_wild_censored_time_keeps_the_curve(train, rng, wild):
+    days, died = rng.integers(1, 366, 2000).astype(float), rng.random(2000) < 0.7
+    days[0], died[0] = wild, False
+    x = rng.normal(size=(2000, 1))
+    assert_follows_kaplan_meier(train(x, (days, died)), x, days, died, np.array([90, 300.0]))
+
+
+@pytest.mark.parametrize("stray", [0.01, 4.01, 4.5, 4.99])
+def test_one_event_between_visits_moves_neither_the_curve_nor_its_tail(train, rng, stray):
+    x, years = rng.normal(size=(2000, 1)), np.ceil(rng.exponential(8, 2000))
+    durations, died, times = years.clip(max=5), years <= 5, [0.5, 4.2, 4.9, 7.4]
+    before = train(x, (durations, died)).predict_surv(x, times=times).mean(0)
+    durations[died.argmax()] = stray
+    after = train(x, (durations, died)).predict_surv(x, times=times).mean(0)
+    np.testing.assert_allclose(after, before, atol=0.02)
+
+
+def test_a_span_shrinks_to_an_instant_one_stray_at_a_time(rng):
+    life = rng.exponential(4, 2000)
+    years, died, times = np.ceil(life).clip(max=5), life <= 5, np.linspace(0, 5, 501)
+    curves = []
+    for strays in range(150):
+        y = Outcomes.read(np.where(np.arange(2000) < strays, life.clip(max=5), years), died)
+        read = Recording.learn(y).read(y)[died]
+        passed = (times[:, None] - read.lower) / (read.upper - read.lower).clip(1e-9)
+        curves.append(passed.clip(0, 1).sum(1) / 2000)
+    assert abs(np.diff(curves, axis=0)).max() < 0.02
+    assert curves[0][50] == pytest.approx(np.mean(life < 1) / 2)
+    assert curves[-1][95] < 0.03

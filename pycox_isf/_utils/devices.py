@@ -1,7 +1,14 @@
-"""Apple's MPS has no float64, so what needs it is computed on the CPU there."""
+"""Where tensors go. Apple's MPS has no float64, so what needs it is computed on the CPU there."""
+
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
+
+
+def made_on_the_cpu() -> AbstractContextManager[object]:
+    """Set the user's default device aside. Only if there is one, since this slows every call."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 def in_float64(tensor: Tensor) -> Tensor:

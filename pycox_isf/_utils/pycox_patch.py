@@ -1,12 +1,26 @@
-"""Two repairs to pycox's scores, which our users call directly."""
+"""Repairs to pycox's import, and to its scores, which our users call directly."""
 
+import os
+import tempfile
+from importlib import import_module
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numba
 import scipy.integrate
-from pycox.evaluation import admin, ipcw
 
 from .forks import in_child
+
+try:
+    import_module("pycox")
+except OSError:  # It makes a folder for downloads inside itself, and the install is read-only.
+    if "PYCOX_DATA_DIR" in os.environ:
+        raise
+    _downloads = tempfile.TemporaryDirectory()
+    with patch.dict(os.environ, PYCOX_DATA_DIR=_downloads.name):
+        import_module("pycox")
+
+from pycox.evaluation import admin, ipcw
 
 
 def patch_pycox() -> None:

@@ -5,16 +5,26 @@ import ctypes
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Literal
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from .forks import keep_children_serial
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_controller = cache(ThreadpoolController)
 
 # torch's own threads spin between operations, and would take the cores from any others.
 _openmp = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
 _on_torchs_threads = getattr(_openmp, "GOMP_parallel", None)
+
+
+def one_thread(pools: Literal["blas", "openmp"]) -> AbstractContextManager[object]:
+    """Limit these pools for a while. `torch.set_num_threads` changes MKL for good."""
+    return _controller().select(user_api=pools).limit(limits=1)
 
 
 def in_parts(work: Callable[[int], None], parts: int) -> None:

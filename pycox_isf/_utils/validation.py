@@ -15,6 +15,10 @@ from .types import Vector
 PACKAGE = __name__.partition(".")[0]
 
 
+class NoScore(ValueError):
+    """These rows cannot have a score, whatever the model."""
+
+
 def as_array(values: object) -> np.ndarray:
     """`values` as an array, with NaN for whatever is masked or missing."""
     if isinstance(values, torch.Tensor):

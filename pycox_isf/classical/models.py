@@ -44,7 +44,10 @@ class _ProportionalHazards:
             This model, with its draws in `posterior` and their checks in `convergence`.
         """
         validation.same_order(X, y)
-        data = self._prepare(as_table(X), Outcomes.read(y))
+        table, outcomes = as_table(X), Outcomes.read(y)
+        validation.same_length(X=table, y=outcomes)
+        rows, outcomes = outcomes.one_by_one()
+        data = self._prepare(table.iloc[rows], outcomes)
         samples, diverging = sample_posterior(
             self._baseline, data, self.draws, self.chains, self.seed
         )
@@ -157,7 +160,6 @@ class _ProportionalHazards:
 
     def _prepare(self, table: pd.DataFrame, y: Outcomes) -> Data:
         """Learn the scales of the columns and of time, and put the data on them."""
-        validation.same_length(X=table, y=y)
         y.refuse_competing("Fit one cause at a time, with the others as censoring.")
         event_times = y.typical_times[y.happened]
         if not event_times.any():

@@ -62,6 +62,7 @@ class Columns:
         X: Table,
         weights: np.ndarray | None = None,
         subjects: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
         robust: bool = True,
     ) -> Columns:
         """Learn each column's treatment; `robust` clips outliers, adds ranks and pools no level."""
@@ -77,7 +78,7 @@ class Columns:
                 point_out_sentinels(name, values)
                 if number := NumberColumn.learn(values, weights, robust):
                     columns.numbers[name] = number
-            elif levels := LevelColumn.learn(column, weights, subjects, pooled=not robust):
+            elif levels := LevelColumn.learn(column, weights, subjects, counts, pooled=not robust):
                 columns.levels[name] = levels
         return columns
 

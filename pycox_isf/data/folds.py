@@ -43,10 +43,11 @@ def fold_numbers(y: Outcomes, n: int, seed: Seed) -> np.ndarray:
     return fold[codes]
 
 
-def rows_by_label(groups: Vector | None, rows: int) -> dict[Hashable, np.ndarray]:
-    """Each label's row numbers; a missing label is a group too."""
-    labels = pd.Series(["all"] * rows if groups is None else groups).reset_index(drop=True)
+def rows_by_label(groups: Vector | None, counted: np.ndarray) -> dict[Hashable, np.ndarray]:
+    """The numbers of each label's `counted` rows; a missing label is a group too."""
+    labels = pd.Series(["all"] * len(counted) if groups is None else groups).reset_index(drop=True)
     if labels.dtype == object:  # pandas would read a tuple as several levels.
         labels = labels.map(lambda label: str(label) if isinstance(label, tuple) else label)
-    same_length(groups=labels, y=rows)
+    same_length(groups=labels, y=counted)
+    labels = labels[counted]
     return {label: np.array(part.index) for label, part in labels.groupby(labels, dropna=False)}

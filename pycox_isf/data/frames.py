@@ -22,8 +22,10 @@ type Names = list[str] | tuple[Names, ...] | dict[str, Names] | None
 
 def as_pandas[Data: Inputs](data: Data) -> Data | pd.DataFrame:
     """Any library's frame as pandas', and a list of frames as a tuple; all else as it is."""
-    if isinstance(data, np.ndarray | Tensor | pd.DataFrame | pd.Series | PackedSequence):
+    if isinstance(data, np.ndarray | Tensor | pd.Series | PackedSequence):
         return data
+    if isinstance(data, pd.DataFrame):
+        return _in_plain_types(data)
     if isinstance(data, Mapping):
         return {name: as_pandas(item) for name, item in data.items()}
     if isinstance(data, list) and not any(map(is_into_dataframe, data[:ITEMS_INSPECTED])):
@@ -36,6 +38,17 @@ def as_pandas[Data: Inputs](data: Data) -> Data | pd.DataFrame:
     elif hasattr(data, "column_names") and frame is data:  # An Arrow batch, taken as a stream.
         frame = nw.from_arrow(data, backend="pyarrow")
     return frame.to_pandas() if isinstance(frame, nw.DataFrame) else data
+
+
+def _in_plain_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas holds Arrow's decimals and views of text, but can do little with them."""
+    arrow = [(k, kind) for k, kind in enumerate(frame.dtypes) if isinstance(kind, pd.ArrowDtype)]
+    for place, kind in arrow:
+        if kind.name.startswith(("decimal", "string_view")):
+            frame = frame.copy(deep=False)
+            values = frame.iloc[:, place].array.__arrow_array__().to_pandas().to_numpy()
+            frame.isetitem(place, values.astype(float) if "decimal" in kind.name else values)
+    return frame
 
 
 def as_table(X: Table, names: list[str] | None = None) -> pd.DataFrame:

@@ -68,7 +68,7 @@ def landmarks(X: Table, y: OutcomesLike, at: Vector) -> Landmarks:
     build = right_censored if outcomes.cause is None else competing_risks
     return Landmarks(
         table.iloc[rows].reset_index(drop=True).assign(**{COLUMN: asked.repeat(counts)}),
-        build(final.lower - times.repeat(counts), final.events),
+        build(final.lower - times.repeat(counts), final.events, count=final.count),
         outcomes.subject[rows],
     )
 

@@ -28,12 +28,19 @@ class LevelColumn:
 
     @classmethod
     def learn(
-        cls, column: pd.Series, weights: np.ndarray, subjects: np.ndarray | None, pooled: bool
+        cls,
+        column: pd.Series,
+        weights: np.ndarray,
+        subjects: np.ndarray | None,
+        counts: np.ndarray | None,
+        pooled: bool,
     ) -> LevelColumn | None:
         """None where the column says nothing."""
         labels = as_labels(column)
         known = (labels != GAP).to_numpy()
-        refuse_mistaken_text(column, labels[known], None if subjects is None else subjects[known])
+        refuse_mistaken_text(
+            column, labels[known], *(c if c is None else c[known] for c in (subjects, counts))
+        )
         codes, levels = pd.factorize(labels, sort=True)
         if len(levels) < 2:
             return None
@@ -47,7 +54,7 @@ class LevelColumn:
         )
 
     def check(self, column: pd.Series, codes: np.ndarray) -> None:
-        """Count levels that training never saw, and refuse a column in another coding."""
+        """Count levels that training never saw, and refuse a column that renames them all."""
         if not (codes == UNSEEN).any():
             return
         unseen = as_labels(column[codes == UNSEEN])
@@ -57,7 +64,8 @@ class LevelColumn:
             f"Column {column.name!r} has a level that training did not ({example}) in "
             f"{len(unseen)} of {len(column)} rows."
         )
-        if len(texts) >= SEVERAL_ROWS and len(texts) > column.count() / 2:
+        renamed = texts.nunique() >= max(2, len(self.common) / 2)
+        if renamed and len(texts) == (as_labels(column) != GAP).sum() >= SEVERAL_ROWS:
             raise ValueError(
                 f"{finding} Code it as in training, which had {self.common[:SEVERAL_ROWS]}. If "
                 "these levels really are new, set them to None, or fit without the column."

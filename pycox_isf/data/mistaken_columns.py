@@ -20,7 +20,8 @@ _NUMBER = r"\d{1,4}(st|nd|rd|th)?"
 _GAP = r"[-/., ]"
 _FORMS = (
     rf"\d{{4}}{_GAP}{_DAY}{_GAP}{_DAY}",  # 2024-03-01
-    rf"{_DAY}{_GAP}{_DAY}{_GAP}(\d\d|\d{{4}})",  # 1/3/24
+    rf"{_DAY}{_GAP}{_DAY}{_GAP}\d{{4}}",  # 1.3.2024
+    rf"{_DAY}[-/ ]{_DAY}[-/ ]\d\d|[0-3]\d\.[01]\d\.\d\d",  # 1/3/24, 01.03.24; 1.3.24 is a version.
     r"(19|20)\d\d[-/](0?[1-9]|1[012])|(0?[1-9]|1[012])[-/](19|20)\d\d",  # 2024-03, 03/2024
     rf"{_NUMBER}{_GAP}*{_MONTH}({_GAP}*{_NUMBER})?",  # 01MAR24, 1 March
     rf"{_MONTH}({_GAP}+{_NUMBER}){{1,2}}|{_MONTH}\d{{4}}",  # March 1st, 2024; Mar-24; MAR2024
@@ -44,9 +45,12 @@ def refuse_subject_column(column: pd.Series, subjects: np.ndarray) -> None:
         raise _holds_ids(column, "is the subjects' ID. Drop it, or make it the index.")
 
 
-def refuse_mistaken_text(column: pd.Series, labels: pd.Series, subjects: np.ndarray | None) -> None:
-    """`labels` are the column's texts without its gaps, and `subjects` those rows' subjects."""
-    counts = labels.value_counts()
+def refuse_mistaken_text(
+    column: pd.Series, labels: pd.Series, subjects: np.ndarray | None, repeats: np.ndarray | None
+) -> None:
+    """`labels` are the column's texts without its gaps; the arrays are of those rows' outcomes."""
+    repeats = np.ones(len(labels), int) if repeats is None else repeats
+    counts = pd.Series(repeats).groupby(labels.to_numpy()).sum().sort_values(ascending=False)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     if declared and len(counts) <= FEW_LEVELS:
         return
@@ -55,7 +59,7 @@ def refuse_mistaken_text(column: pd.Series, labels: pd.Series, subjects: np.ndar
         raise holds_dates(column)
     if len(counts) <= FEW_LEVELS:
         return
-    if subjects is not None and _names_subjects(labels, subjects):
+    if subjects is not None and _names_subjects(labels, subjects, repeats):
         raise _holds_ids(column, "has a text for each subject, like an ID. Drop it.")
     if declared:
         return
@@ -80,8 +84,9 @@ def _repeats_as_ids_do(labels: pd.Series, counts: pd.Series) -> bool:
     return counts.mean() <= ROWS_PER_ID * (2 if many else 1) * (2 if in_runs else 1)
 
 
-def _names_subjects(labels: pd.Series, subjects: np.ndarray) -> bool:
-    return pd.Series(subjects).groupby(labels.to_numpy()).nunique().mean() < SUBJECTS_PER_ID
+def _names_subjects(labels: pd.Series, subjects: np.ndarray, repeats: np.ndarray) -> bool:
+    pairs = pd.Series(repeats).groupby([labels.to_numpy(), subjects], sort=False).first()
+    return pairs.sum() / labels.nunique() < SUBJECTS_PER_ID
 
 
 def _holds_ids(column: pd.Series, finding: str) -> ValueError:

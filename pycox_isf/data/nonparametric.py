@@ -65,4 +65,4 @@ def kaplan_meier(
     """The Kaplan-Meier curve at `times`."""
     sets = RiskSets(Outcomes(np.zeros(len(events)), durations, np.where(events, durations, np.inf)))
     weights = np.ones(len(durations)) if weights is None else weights
-    return sets.read(sets.survival(torch.tensor(weights, dtype=torch.float64)), times).numpy()
+    return sets.read(sets.survival(torch.from_numpy(np.array(weights, float))), times).numpy()

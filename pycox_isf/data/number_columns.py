@@ -9,10 +9,10 @@ import pandas as pd
 from .._utils.types import Vector
 from .mistaken_columns import holds_dates
 from .strange_numbers import TrainingRange
+from .weights import ROUND_OFF
 
 FENCE = 5  # Interquartile ranges beyond the quartiles, where a value stops widening the scale.
 RANKS_KEPT = np.sin(np.linspace(0, np.pi / 2, 33)) ** 2  # Denser in both tails.
-ROUND_OFF = 1e-10  # In a sum of shares.
 NUMERIC = "boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"
 
 
@@ -74,7 +74,9 @@ class NumberColumn:
     @cached_property
     def _range(self) -> TrainingRange:
         high = float(np.interp(0.9, self.ranks, self.knots)) if self.knots else self.least
-        return TrainingRange(self.least, self.most, self.binary, high)
+        sizes = np.abs(self.knots or [self.least, self.most])
+        size = float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+        return TrainingRange(self.least, self.most, self.binary, high, size)
 
 
 def holds_numbers(column: pd.Series) -> bool:

@@ -15,18 +15,21 @@ from .._utils.validation import choice, non_negative, numbers, refuse, same_leng
 from .ties import tie_round_off, tie_to
 
 MAX_CAUSES = 100
+MAX_REPEATED = 10_000_000  # Subjects, where each needs a row of its own.
 BOUNDS = "entry", "lower", "upper"
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Validated outcomes. `cause` is there for competing risks, `subject` for start-stop rows."""
+    """Validated outcomes. `cause` is there for competing risks, `subject` for start-stop rows, and
+    `count` where a row stands for several subjects."""
 
     entry: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     cause: np.ndarray | None = None
     subject: np.ndarray | None = None
+    count: np.ndarray | None = None
 
     @staticmethod
     def read(y: OutcomesLike | Vector, events: Vector | None = None) -> Outcomes:
@@ -61,6 +64,29 @@ class Outcomes:
     def for_estimators(self) -> np.ndarray:
         """As scikit-survival's models take them, where those can."""
         return self.to_sksurv() if self.is_plain else self.to_records()
+
+    def one_by_one(self) -> tuple[np.ndarray, Outcomes]:
+        """A row for each subject that is counted, and which of these rows it repeats."""
+        if self.count is None:
+            return np.arange(len(self)), self
+        rows = repeated_rows(self.count)
+        y = replace(self[rows], count=None)
+        if self.subject is None:
+            return rows, y
+        repeat = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return rows, replace(y, subject=y.subject_codes * self.count.max() + repeat)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.ones(len(self), np.int64) if self.count is None else self.count
+
+    @property
+    def subject_counts(self) -> np.ndarray:
+        """The count of each of the `subject_codes`."""
+        codes = self.subject_codes
+        counts = np.zeros(codes.max() + 1, np.int64)
+        np.maximum.at(counts, codes, self.counts)
+        return counts
 
     @property
     def happened(self) -> np.ndarray:
@@ -165,59 +191,77 @@ type OutcomesLike = Outcomes | np.ndarray | tuple[Vector, Vector]
 """A record array from this module or from scikit-survival, or `(durations, events)`."""
 
 
-def right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> np.recarray:
+def right_censored(
+    durations: Vector, events: Vector, entry: Vector | None = None, *, count: Vector | None = None
+) -> np.recarray:
     """Outcomes from times and event flags.
 
     Arguments:
         durations: when the event or the censoring came.
         events: 1 for an event, and 0 for censoring.
         entry: when observation began, on the same clock; by default 0.
+        count: the subjects that each row stands for, as in a life table.
 
     Returns:
-        A record array with the fields `entry`, `lower` and `upper`.
+        A record array with the fields `entry`, `lower`, `upper` and any `count`.
 
     >>> right_censored([5, 8], [1, 0]).upper
     array([ 5., inf])
     """
-    return _right_censored(durations, events, entry).to_records()
+    same_order(durations, events, entry, count)
+    return _counted(_right_censored(durations, events, entry), count).to_records()
 
 
-def interval_censored(lower: Vector, upper: Vector, entry: Vector | None = None) -> np.recarray:
+def interval_censored(
+    lower: Vector, upper: Vector, entry: Vector | None = None, *, count: Vector | None = None
+) -> np.recarray:
     """Outcomes from bounds on the event time. Equal bounds are an exact time.
 
     Arguments:
         lower: the last time known to be event-free; missing if there is none.
         upper: the first time known to follow the event; missing or infinite if there is none.
         entry: when observation began, on the same clock; by default 0.
+        count: the subjects that each row stands for, as in a life table.
 
     Returns:
-        A record array with the fields `entry`, `lower` and `upper`.
+        A record array with the fields `entry`, `lower`, `upper` and any `count`.
 
     >>> interval_censored([None, 2, 3], [4, 2, None]).lower
     array([0., 2., 3.])
     """
-    return _interval_censored(lower, upper, entry).to_records()
+    same_order(lower, upper, entry, count)
+    return _counted(_bounded(*_read_bounds(lower, upper), entry), count).to_records()
 
 
-def competing_risks(durations: Vector, causes: Vector, entry: Vector | None = None) -> np.recarray:
+def competing_risks(
+    durations: Vector, causes: Vector, entry: Vector | None = None, *, count: Vector | None = None
+) -> np.recarray:
     """Outcomes where the first of several kinds of event is seen.
 
     Arguments:
         durations: when the event or the censoring came.
         causes: 1, 2, ... for the kind of event, and 0 for censoring.
         entry: when observation began, on the same clock; by default 0.
+        count: the subjects that each row stands for, as in a life table.
 
     Returns:
-        A record array with the fields `entry`, `lower`, `upper` and `cause`.
+        A record array with the fields `entry`, `lower`, `upper`, `cause` and any `count`.
 
     >>> competing_risks([5, 8, 9], [2, 0, 1]).cause
     array([2, 0, 1])
     """
-    return _competing_risks(durations, causes, entry).to_records()
+    same_order(durations, causes, entry, count)
+    return _counted(_competing_risks(durations, causes, entry), count).to_records()
 
 
 def start_stop(
-    subjects: Vector, entry: Vector, exit: Vector, events: Vector, *, competing: bool = False
+    subjects: Vector,
+    entry: Vector,
+    exit: Vector,
+    events: Vector,
+    *,
+    competing: bool = False,
+    count: Vector | None = None,
 ) -> np.recarray:
     """Outcomes for covariates that change: each row's hold on (`entry`, `exit`].
 
@@ -227,14 +271,16 @@ def start_stop(
         exit: when they cease to.
         events: whether the row ends in the event.
         competing: read `events` as causes, as `competing_risks` does.
+        count: how many subjects have this history; the same in all of its rows.
 
     Returns:
-        A record array with the fields `entry`, `lower`, `upper`, perhaps `cause`, and `subject`.
+        A record array with the fields `entry`, `lower`, `upper`, `subject`, and any `cause`
+        or `count`.
 
     >>> start_stop(["a", "a"], [0, 3], [3, 7], [0, 1]).upper
     array([inf,  7.])
     """
-    same_order(subjects, entry, exit, events)
+    same_order(subjects, entry, exit, events, count)
     read = _competing_risks if competing else _right_censored
     y = read(exit, events, entry)
     ids, codes = read_subjects(subjects)
@@ -259,7 +305,7 @@ def start_stop(
         "End each row where the next one begins.",
         subject=ids,
     )
-    return replace(y, subject=ids).to_records()
+    return _counted(replace(y, subject=ids), count).to_records()
 
 
 def read_subjects(subjects: Vector, name: str = "subject") -> tuple[np.ndarray, np.ndarray]:
@@ -268,6 +314,27 @@ def read_subjects(subjects: Vector, name: str = "subject") -> tuple[np.ndarray, 
     codes, _ = pd.factorize(ids)
     refuse(codes < 0, f"The {name} is missing", "Give every row an ID.", **{name: ids})
     return ids, codes
+
+
+def read_counts(count: Vector, rows: int) -> np.ndarray:
+    counts = non_negative(count, "count")
+    same_length(rows=rows, count=counts)
+    refuse(
+        counts != counts.round(),
+        "`count` is not a whole number",
+        "Round it or, if these are sampling weights, pass them as weights.",
+        count=counts,
+    )
+    return counts.astype(np.int64)
+
+
+def repeated_rows(counts: np.ndarray) -> np.ndarray:
+    if counts.sum() > MAX_REPEATED:
+        raise ValueError(
+            f"This needs a row for each of {counts.sum():,} subjects; the limit is "
+            f"{MAX_REPEATED:,}. Draw smaller counts, as with numpy's `binomial(count, share)`."
+        )
+    return np.arange(len(counts)).repeat(counts)
 
 
 def is_record_array(y: object) -> bool:
@@ -299,7 +366,23 @@ def _from_records(records: np.ndarray) -> Outcomes:
             upper=y.upper,
         )
         y = replace(y, cause=cause)
-    return replace(y, subject=records["subject"]) if "subject" in names else y
+    if "subject" in names:
+        y = replace(y, subject=records["subject"])
+    return _counted(y, records["count"] if "count" in names else None)
+
+
+def _counted(y: Outcomes, count: Vector | None) -> Outcomes:
+    if count is None:
+        return y
+    y = replace(y, count=read_counts(count, len(y)))
+    if y.subject is not None:
+        refuse(
+            y.counts != y.subject_counts[y.subject_codes],
+            "`count` differs between one subject's rows",
+            "Give each distinct history its own ID, and one count.",
+            subject=y.subject,
+        )
+    return y
 
 
 def _right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> Outcomes:
@@ -315,11 +398,6 @@ def _right_censored(durations: Vector, events: Vector, entry: Vector | None = No
         events=flags,
     )
     return _bounded(times, np.where(flags == 1, times, np.inf), entry)
-
-
-def _interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Outcomes:
-    same_order(lower, upper, entry)
-    return _bounded(*_read_bounds(lower, upper), entry)
 
 
 def _read_bounds(lower: Vector, upper: Vector) -> tuple[np.ndarray, np.ndarray]:
@@ -340,7 +418,6 @@ def _read_bounds(lower: Vector, upper: Vector) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _competing_risks(durations: Vector, causes: Vector, entry: Vector | None) -> Outcomes:
-    same_order(durations, causes, entry)
     codes = _cause_codes(causes)
     same_length(durations=numbers(durations, "durations"), causes=codes)
     y = _right_censored(durations, codes > 0, entry)

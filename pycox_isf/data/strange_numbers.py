@@ -1,4 +1,4 @@
-"""Numbers that are not what they seem: marks for "unknown", and columns in another coding."""
+"""Numbers that are not what they seem: marks for "unknown", and columns in other units."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ SENTINELS = -9999, -999.9, -999, -99, -88, -9, -1, 9, 88, 98, 99, 888, 998, 999,
 ADVICE = "If that stands for a missing value, replace it with NaN."
 SLACK = 1e-4  # Of the range, for values that have been through float32.
 WILD = 20  # Lengths of the top tenth of training's values: further than a column's own tail goes.
+MAGNITUDE = 10
 FEW_VALUES = 4
 MANY_VALUES = 10  # Enough to show how a column is coded.
 
@@ -36,17 +37,22 @@ class TrainingRange:
     most: float
     binary: bool
     high: float  # Where the top tenth begins.
+    size: float  # The usual magnitude of a value other than 0.
 
     def check(self, name: str, values: np.ndarray) -> None:
-        """Point out values far from those of training, and refuse a column in another coding."""
-        if not 0 < self._width < np.inf:
+        """Point out values far from those of training, and refuse a column in other units."""
+        width = self.most - self.least
+        if not 0 < width < np.inf:
             return
-        if len(values) < MANY_VALUES and not self._outside(values).any():
-            return
-        if len(values) >= MANY_VALUES and np.isnan(values).all():
+        many = len(values) >= MANY_VALUES
+        if many and np.isnan(values).all():
             warn(f"Column {name!r} is missing in every row, and counts as its median in training.")
-        values = values[~np.isnan(values)]
-        strange, recoded = (self._judge_flags if self.binary else self._judge_measures)(values)
+        outside = (values < self.least - SLACK * width) | (values > self.most + SLACK * width)
+        if not outside.any():
+            return
+        recoded = many and self._in_other_units(values)
+        shifted = many and (outside | np.isnan(values)).all()
+        strange = outside if self.binary or recoded or shifted else self._far(values, width)
         if not strange.any():
             return
         finding = (
@@ -56,44 +62,19 @@ class TrainingRange:
         )
         if recoded:
             raise ValueError(f"{finding} Give it in the units and coding of training.")
-        warn(f"{finding} {ADVICE}")
+        warn(f"{finding} The model extrapolates. Check the units and coding. {ADVICE}")
 
-    @property
-    def _width(self) -> float:
-        return self.most - self.least
+    def _in_other_units(self, values: np.ndarray) -> bool:
+        """Whether the usual value is an order of magnitude off, and well outside the range."""
+        sizes = np.abs(values[~np.isnan(values) & ~np.isin(values, SENTINELS)])
+        if len(sizes) < MANY_VALUES or not np.ptp(sizes):
+            return False
+        size = np.median(sizes)
+        too_large = size > max(MAGNITUDE * self.size, 2 * self.most, -2 * self.least)
+        return too_large or 0 < size < min(self.size / MAGNITUDE, self.least / 2)
 
-    def _outside(self, values: np.ndarray) -> np.ndarray:
-        slack = SLACK * self._width
-        return (values < self.least - slack) | (values > self.most + slack)
-
-    def _judge_flags(self, values: np.ndarray) -> tuple[np.ndarray, bool]:
-        """Which values are strange, and whether the column is in another coding."""
-        if len(values) >= MANY_VALUES and len(np.unique(values)) == 2:
-            distance = np.minimum(abs(values - self.least), abs(values - self.most))
-            strange = distance > SLACK * self._width
-            return strange, not np.isin(values[strange], SENTINELS).all()
-        strange = self._outside(values)  # A value between the two, such as their mean, is fair.
-        return strange, _are_most(values, strange)
-
-    def _judge_measures(self, values: np.ndarray) -> tuple[np.ndarray, bool]:
-        """Which values are strange, and whether the column is in other units."""
-        # Units multiply, while a drift, as of calendar years, only adds.
-        lowest = self.least / 2 if self.least > 0 else self.least - self._width
-        highest = self.most + max(self._width, abs(self.most))
-        far = (values < lowest) | (values > highest)
-        recoded = _are_most(values, far) and np.ptp(values[far]) > 0
-        outside = self._outside(values)
-        if recoded or (len(values) >= MANY_VALUES and outside.all()):
-            return outside, recoded
-
-        floor = self.least - self._width
-        if self.least >= 0:
-            floor = max(floor, 0)
-        reach = max(self._width, WILD * (self.most - self.high))
-        ceiling = self.most + np.where(np.isin(values, SENTINELS), self._width, reach)
-        return (values < floor) | (values > ceiling), False
-
-
-def _are_most(values: np.ndarray, chosen: np.ndarray) -> bool:
-    unexplained = chosen & ~np.isin(values, SENTINELS)
-    return unexplained.sum() >= max(MANY_VALUES, len(values) / 2)
+    def _far(self, values: np.ndarray, width: float) -> np.ndarray:
+        floor = max(self.least - width, 0) if self.least >= 0 else self.least - width
+        reach = max(width, WILD * (self.most - self.high))
+        ceiling = self.most + np.where(np.isin(values, SENTINELS), width, reach)
+        return (values < floor) | (values > ceiling)

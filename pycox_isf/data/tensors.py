@@ -104,7 +104,7 @@ class TreeLoader(DataLoader):
     def __iter__(self) -> Iterator[TupleTree]:  # type: ignore[override]
         if not self.shuffle:
             return split(self.tree, self.batch_size)
-        order = torch.randperm(row_count(self.tree))
+        order = torch.randperm(row_count(self.tree), device="cpu")
         return (take(self.tree, rows) for rows in order.split(self.batch_size))
 
 

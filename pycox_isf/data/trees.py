@@ -81,6 +81,8 @@ def _take(leaf: Inputs, rows: Rows) -> Inputs:
         if isinstance(leaf, Tensor):
             return leaf.index_select(0, rows.to(leaf.device))  # Quicker than indexing.
         rows = rows.numpy()
+    if isinstance(leaf, list):
+        return [leaf[row] for row in np.arange(len(leaf))[rows]]
     return cast(np.ndarray, getattr(leaf, "iloc", leaf))[rows]
 
 
@@ -88,7 +90,7 @@ def _take_sequences(packed: PackedSequence, rows: Rows) -> PackedSequence:
     """Pack the places of these rows' steps, so that the other rows are never padded or copied."""
     sizes = packed.batch_sizes
     order = packed.unsorted_indices
-    ranks = (torch.arange(row_count(packed)) if order is None else order.cpu())[rows]
+    ranks = (torch.arange(row_count(packed), device="cpu") if order is None else order.cpu())[rows]
     places = (sizes.cumsum(0) - sizes)[:, None] + ranks
     lengths = (ranks < sizes[:, None]).sum(0)
     chosen = pack_padded_sequence(places, lengths, enforce_sorted=False)

@@ -11,15 +11,15 @@ from .._utils import validation
 from .._utils.types import Seed, Table, Vector
 from ..data.frames import as_pandas
 from ..data.number_columns import holds_numbers
-from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.trees import row_count
+from ..data.outcomes import Outcomes, OutcomesLike, read_subjects
+from ..data.trees import row_count, take
 from ..data.weights import read_scored
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin
 from ..evaluation.binned import Bins, per_subject
 from ..evaluation.influence import RISK, Units, differentiating
 from ..evaluation.recalibration import cloglog
-from .what_if import Outlook, banded, column_of, some_rows, with_column
+from .what_if import Outlook, banded, column_of, one_by_one, some_rows, with_column
 
 SHOWN_QUANTILES = np.linspace(0.025, 0.975, 20)
 SHOWN_LEVELS = 20  # The commonest.
@@ -48,7 +48,7 @@ def importance(
         X: rows that the model has not seen.
         y: their outcomes, of any kind.
         cause: judge the hazard of this competing cause alone; by default those of all.
-        weights: how much each row counts.
+        weights: sampling or importance weights, on any scale.
         groups: a label shared by rows that depend on each other, which widens the intervals.
         repeats: the shuffles of each column.
         level: the intervals' coverage.
@@ -58,17 +58,19 @@ def importance(
         `estimate`, `low` and `high` of each column, from the most important.
     """
     validation.same_order(X, y, weights, groups)
-    X = as_pandas(X)
-    outcomes, counts = read_scored(Outcomes.read(y), weights)
-    validation.same_length(X=row_count(X), y=outcomes)
+    outcomes, totals = read_scored(Outcomes.read(y), weights)
+    labels = None if groups is None else read_subjects(groups, "group")[1]
+    validation.same_length(X=row_count(X), y=outcomes, groups=totals if labels is None else labels)
     outcomes.check_cause(cause)
-    units = Units.of(X, outcomes, counts, groups)
+    each = totals / outcomes.counts.clip(1)
+    sources, outcomes = outcomes.one_by_one()  # Each subject gets values of its own.
+    X = cast(Table, take(as_pandas(X), sources))
+    totals = each[sources]
+    units = Units(outcomes, totals, None if labels is None else labels[sources])
     predictor = as_predictor(model)
-    bins = Bins.lay(outcomes, counts)
-    rng = np.random.default_rng(seed)
-    donors = rng.choice(
-        len(counts), (validation.count(repeats, "repeats"), len(counts)), p=counts / counts.sum()
-    )
+    bins = Bins.lay(outcomes)
+    shape = validation.count(repeats, "repeats"), len(totals)
+    donors = np.random.default_rng(seed).choice(len(totals), shape, p=totals / totals.sum())
 
     def log_likelihood(table: Table) -> torch.Tensor:
         return bins.log_likelihood(bins.read(predictor, table, cause).steps, cause)
@@ -93,6 +95,7 @@ def partial_effect(
     values: Sequence[object] | None = None,
     cause: int | None = None,
     level: float = 0.9,
+    count: Vector | None = None,
 ) -> pd.DataFrame:
     """The mean predicted risk, were everyone to have each value of one column.
 
@@ -104,11 +107,12 @@ def partial_effect(
         values: by default, 20 quantiles of a number, or the commonest levels of a category.
         cause: one of the competing causes; by default any.
         level: the band's coverage.
+        count: the subjects that each row of X stands for.
 
     Returns:
         `estimate`, `low` and `high` at each value. A model without draws has no band.
     """
-    X = as_pandas(X)
+    X = cast(Table, one_by_one(X, count))
     at = validation.one_time(horizon, "horizon")
     shown = pd.Index(_usual_values(column_of(X, column)) if values is None else values, name=column)
     outlook = Outlook(as_predictor(model), cause)

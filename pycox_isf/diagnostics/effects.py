@@ -9,13 +9,19 @@ from .._utils import validation
 from .._utils.types import Inputs, Table, Vector
 from ..evaluation.adapters import Model, as_predictor
 from ..evaluation.bands import margin
-from .what_if import Outlook, banded, quantity, read_pair, some_rows, with_column
+from .what_if import Outlook, banded, one_by_one, quantity, read_pair, some_rows, with_column
 
 ROWS_FOR_BAND = 2000
 
 
 def hazard_curve(
-    model: Model, X: Inputs, times: Vector, *, cause: int | None = None, level: float = 0.9
+    model: Model,
+    X: Inputs,
+    times: Vector,
+    *,
+    cause: int | None = None,
+    level: float = 0.9,
+    count: Vector | None = None,
 ) -> pd.DataFrame:
     """The hazard over time, averaged over subjects.
 
@@ -25,10 +31,12 @@ def hazard_curve(
         times: rising times; the hazard is read between each and the next.
         cause: one of the competing causes; by default all together.
         level: the band's coverage.
+        count: the subjects that each row of X stands for.
 
     Returns:
         `estimate`, `low` and `high` at the middle of each span. A model without draws has no band.
     """
+    X = one_by_one(X, count)
     times = validation.rising_times(times)
     outlook = Outlook(as_predictor(model), cause)
 
@@ -50,6 +58,7 @@ def hazard_ratio(
     *,
     cause: int | None = None,
     level: float = 0.9,
+    count: Vector | None = None,
 ) -> pd.DataFrame:
     """The ratio of mean hazards when one column changes; it is flat under proportional hazards.
 
@@ -61,10 +70,12 @@ def hazard_ratio(
         times: rising times; the ratio is read between each and the next.
         cause: one of the competing causes; by default all together.
         level: the band's coverage.
+        count: the subjects that each row of X stands for.
 
     Returns:
         `estimate`, `low` and `high` at the middle of each span; NaN where there is no hazard.
     """
+    X = one_by_one(X, count)
     times = validation.rising_times(times)
     estimate, half = _contrast(model, X, column, values, times, cause, _log_mean_steps, level)
     return np.exp(banded(estimate, half, _middles(times)))
@@ -79,6 +90,7 @@ def survival_difference(
     *,
     cause: int | None = None,
     level: float = 0.9,
+    count: Vector | None = None,
 ) -> pd.DataFrame:
     """The gain in mean survival when one column changes.
 
@@ -90,10 +102,12 @@ def survival_difference(
         times: when to evaluate.
         cause: give the rise in this cause's incidence instead.
         level: the band's coverage.
+        count: the subjects that each row of X stands for.
 
     Returns:
         `estimate`, `low` and `high` at each time.
     """
+    X = one_by_one(X, count)
     times = validation.numbers(times, "times")
     estimate, half = _contrast(model, X, column, values, times, cause, _mean_risk, level)
     table = banded(-estimate if cause is None else estimate, half, pd.Index(times, name="time"))

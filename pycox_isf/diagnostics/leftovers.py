@@ -21,7 +21,7 @@ def refit(
     Returns the treatment's coefficient at each time, and each subject's residual from the fit to
     all the others.
     """
-    splines = SplineTransformer(KNOTS).fit_transform(stats.rankdata(x, axis=0))
+    splines = np.asarray(SplineTransformer(KNOTS).fit_transform(stats.rankdata(x, axis=0)))
     arms = np.column_stack([~treated, treated]).astype(float)
     arm_means = np.linalg.pinv(arms)
     axes, sizes, directions = np.linalg.svd(splines - arms @ (arm_means @ splines), False)

@@ -41,23 +41,23 @@ def compare_likelihood(
         y: their outcomes, of any kind.
         bins: the edges, or a number of event-time quantiles up to the 95th centile of follow-up.
         X_second: the features as `second` takes them, if that differs.
-        weights: how much each row counts.
+        weights: sampling or importance weights, on any scale.
 
     Returns:
         The `estimate` of first's mean log-likelihood per subject minus second's, and its
         `standard_error`.
     """
     validation.same_order(X, X_second, y, weights)
-    outcomes, counts = read_scored(Outcomes.read(y), weights)
+    outcomes, totals = read_scored(Outcomes.read(y), weights)
     validation.same_length(X=row_count(X), y=outcomes)
     if np.ndim(bins):
-        shared = Bins.at(outcomes, counts, validation.rising_times(np.union1d(0, bins)))
+        shared = Bins.at(outcomes, validation.rising_times(np.union1d(0, bins)))
     else:
-        shared = Bins.lay(outcomes, counts, count=validation.count(bins, "bins"))
+        shared = Bins.lay(outcomes, count=validation.count(bins, "bins"))
     own, others = (
         shared.log_likelihood(shared.read(as_predictor(model), features).steps)
         for model, features in [(first, X), (second, X if X_second is None else X_second)]
     )
-    units = Units.of(X, outcomes, counts, None)
+    units = Units(outcomes, totals)
     gain = units.estimate(per_subject(own - others, units.weights, outcomes))
     return Difference(float(gain.value), float(gain.error))

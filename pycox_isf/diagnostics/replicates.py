@@ -21,6 +21,7 @@ from ..evaluation.influence import RISK, Units, differentiating
 
 CHECKED_QUANTILES = np.linspace(0.01, 0.9, 60)
 FEWEST_REPLICATES = 20
+MOST_SIMULATED = 200_000  # Subjects. With more, the curve's error is as good as normal.
 CHECKED_BINS = 5  # More would be narrower than most gaps between visits, and barely identified.
 LEAST_RISK = 1e-6
 
@@ -56,7 +57,7 @@ def predictive_check(
         y: their outcomes, of any kind.
         groups: a label for each row.
         cause: check the chance of being spared this one of the competing causes.
-        weights: how much each row counts.
+        weights: sampling or importance weights, on any scale.
         n: the number of replicates.
         level: the share of them within the pointwise band.
         seed: decides the draws.
@@ -67,21 +68,25 @@ def predictive_check(
     """
     validation.same_order(X, y, groups, weights)
     X = as_pandas(X)
-    outcomes, counts = read_scored(Outcomes.read(y), weights)
-    labels = rows_by_label(groups, len(outcomes))
+    outcomes, totals = read_scored(Outcomes.read(y), weights)
+    labels = rows_by_label(groups, outcomes.counts > 0)
     validation.same_length(X=row_count(X), y=outcomes)
     outcomes.check_cause(cause)
     limits = validation.central_interval(level)
     n = validation.count(n, "n", least=FEWEST_REPLICATES)
     rng = np.random.default_rng(seed)
     predictor = as_predictor(model)
-    if outcomes.is_plain and weights is None:
-        horizon = np.quantile(outcomes.lower, HORIZON)
-        drawn = predictor.event_times(X, n, horizon, rng)
-        found = [_simulated(outcomes[rows], drawn[rows], horizon, rng) for rows in labels.values()]
+    if outcomes.is_plain and weights is None and outcomes.counts.sum() <= MOST_SIMULATED:
+        sources, subjects = outcomes.one_by_one()
+        horizon = np.quantile(subjects.lower, HORIZON)
+        drawn = predictor.event_times(
+            X if outcomes.count is None else take(X, sources), n, horizon, rng
+        )
+        members = (np.isin(sources, rows) for rows in labels.values())
+        found = [_simulated(subjects[rows], drawn[rows], horizon, rng) for rows in members]
     else:
         found = [
-            _perturbed(predictor, take(X, rows), outcomes, rows, counts[rows], cause, n, rng)
+            _perturbed(predictor, take(X, rows), outcomes, rows, totals[rows], cause, n, rng)
             for rows in labels.values()
         ]
     tables = {}
@@ -135,8 +140,8 @@ def _perturbed(
     Other outcomes cannot be drawn again: the visits and covariates that would have followed an
     event are unknown.
     """
-    units = Units.of(X, y[rows], weights, None)
-    bins = replace(Bins.lay(y[rows], weights, count=CHECKED_BINS), causes=y.causes)
+    units = Units(y[rows], weights)
+    bins = replace(Bins.lay(y[rows], count=CHECKED_BINS), causes=y.causes)
     times = bins.edges[1:]
     predicted = bins.read(predictor, X, cause or 1)
     risks = (

@@ -141,7 +141,8 @@ def _two_arms(
         "how it was given. Time everyone from the start of treatment.",
         entry=y.entry,
     )
-    arms = [given.isin([value]).to_numpy() for value in pair]
+    sources, y = y.one_by_one()  # The subjects of one row go to different folds.
+    arms = [given.isin([value]).to_numpy()[sources] for value in pair]
     for value, arm in zip(pair, arms, strict=True):
         if arm.sum() < FEWEST_IN_ARM:
             raise ValueError(
@@ -149,9 +150,9 @@ def _two_arms(
                 "needed. Give two of its values; divide a dose into groups first."
             )
     rows = np.flatnonzero(arms[0] | arms[1])
-    X = take(X if isinstance(X, pd.DataFrame) else validation.as_array(X), rows)
+    X = take(X if isinstance(X, pd.DataFrame) else validation.as_array(X), sources[rows])
     if given.dtype == "category":
-        X = with_column(X, column, given.array.take(rows).remove_unused_categories())
+        X = with_column(X, column, given.array.take(sources[rows]).remove_unused_categories())
     return X, y[rows], arms[1][rows]
 
 

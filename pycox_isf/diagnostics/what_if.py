@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from .._utils import validation
-from .._utils.types import Inputs, Table
+from .._utils.types import Inputs, Table, Vector
 from ..data.frames import as_pandas
-from ..data.trees import is_several, row_count, take
+from ..data.outcomes import read_counts, repeated_rows
+from ..data.trees import row_count, take
 from ..evaluation.adapters import Predictor
 from ..evaluation.bands import Draw
 from ..evaluation.binned import Predicted
@@ -74,13 +75,19 @@ def with_column(X: Table, column: Hashable, values: object) -> Table:
     return changed
 
 
+def one_by_one(X: Inputs, count: Vector | None) -> Inputs:
+    """A row for each subject."""
+    validation.same_order(X, count)
+    X = as_pandas(X)
+    return X if count is None else take(X, repeated_rows(read_counts(count, row_count(X))))
+
+
 def some_rows(X: Inputs, most: int) -> Inputs:
     """The same ones each time. A band costs many predictions, and a sample shows its width."""
     rows = row_count(X)
     if rows <= most:
         return X
-    table = np.asarray(X) if isinstance(X, list) and not is_several(X) else as_pandas(X)
-    return take(table, np.random.default_rng(0).choice(rows, most, replace=False))
+    return take(as_pandas(X), np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def read_pair(values: Sequence[object]) -> tuple[object, object]:

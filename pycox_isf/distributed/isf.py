@@ -51,11 +51,12 @@ class PooledLabels(LabTransISF):
         y = Outcomes.read(durations, events)
         shards = ranks.distinct((y.to_records(), read_weights(weights, len(y))))
         pooled, pooled_weights = (np.concatenate(parts) for parts in zip(*shards, strict=True))
-        self._mean_weight = float(pooled_weights.mean())
+        self._mean_weight = np.average(pooled_weights, weights=Outcomes.read(pooled).counts)
         return super().fit(pooled, weights=pooled_weights)
 
-    def _unit_weight(self, weights: np.ndarray) -> float:
-        return self._mean_weight  # A shard's own mean would reweight the shards.
+    def _weigh(self, y: Outcomes, weights: Vector | None) -> tuple[Outcomes, np.ndarray]:
+        # A shard's own mean would reweight the shards.
+        return y, y.counts * read_weights(weights, len(y)) / self._mean_weight
 
 
 class DistributedISF(ISF):
@@ -152,19 +153,20 @@ class DistributedISF(ISF):
         return self.make_dataloader(data, size, shuffle, num_workers, **kwargs)
 
     def _begin(self, dataloader: Loader, val_dataloader: Loader | None) -> Loader:
-        remembered = [memory.cuts.tolist() for memory in memories(dataloader)]
+        remembered = [cuts.tolist() for cuts in memories(dataloader)]
         if not ranks.agree(remembered[:1] if self.duration_index is None else self.duration_index):
             raise ValueError("The ranks have different grids. Use DistributedISF.label_transform.")
         self._steps = Lockstep(super()._begin(dataloader, val_dataloader))
-        ranks.copy_from_writer(*self.net.buffers())  # Shards may read their weights differently.
         return self._steps
 
     def _read_first(self, parts: TupleTree) -> Target | None:
         own = super()._read_first(parts)
-        if own is None or not self.net.is_untrained():
+        if own is None or not (self.net.is_untrained() or own.weights is not None):
             return own
         shards = ranks.distinct([part.numpy() for part in own.parts])
-        return Target(*(torch.tensor(np.concatenate(part)) for part in zip(*shards, strict=True)))
+        return Target(
+            *(torch.from_numpy(np.concatenate(part)) for part in zip(*shards, strict=True))
+        )
 
     def _forward(
         self, input: TupleTree, window: Tensor | None, lone: bool
@@ -182,7 +184,9 @@ class DistributedISF(ISF):
 
     def _has_unused(self, input: TupleTree) -> bool:
         """Whether some weight has no part in the output. DDP's own search costs at every step."""
-        with evaluating(self.net.modules()), torch.backends.cudnn.flags(enabled=False):
+        # Dropout draws nothing and batch norm learns nothing, but cuDNN's RNNs have a gradient
+        # only in training mode.
+        with evaluating(m for m in self.net.modules() if not isinstance(m, nn.RNNBase)):
             totals = [out.sum() for out in tuplefy(self.net(*input)).flatten() if out.requires_grad]
             trained = [weights for weights in self.net.parameters() if weights.requires_grad]
             gradients = torch.autograd.grad(totals, trained, allow_unused=True)

@@ -23,7 +23,7 @@ class Divided(TreeLoader):
 
     def __iter__(self) -> Iterator[TupleTree]:  # type: ignore[override]
         rows = row_count(self.tree)
-        order = torch.randperm(rows) if self.shuffle else torch.arange(rows)
+        order = (torch.randperm if self.shuffle else torch.arange)(rows, device="cpu")
         if self.shuffle:
             ranks.copy_from_writer(order)
         own = slice(dist.get_rank(), None, dist.get_world_size())
@@ -51,7 +51,7 @@ class Lockstep:
             batch = next(batches, None)
             rows = 0 if batch is None else row_count(batch)
             latest = latest if batch is None else batch
-            counts = torch.tensor([rows, latest is None])
+            counts = torch.tensor([rows, latest is None], device="cpu")
             dist.all_reduce(counts, group=ranks.group("cpu"))
             all_rows, empty_ranks = counts.tolist()
             if empty_ranks:

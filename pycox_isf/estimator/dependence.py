@@ -8,7 +8,6 @@ from torch import Tensor
 
 from .sample import Sample
 
-MOST_WEIGHTS = 0.99  # A quantile: one huge weight is a count rather than one subject.
 SMALLEST = 1e-30
 
 
@@ -27,10 +26,8 @@ class DesignEffects(NamedTuple):
 
 def design_effects(sample: Sample, features: Tensor, residuals: Tensor) -> DesignEffects:
     """`residuals` [n] are the events less those expected with no covariates."""
-    tame = sample.heaviness.clip(max=np.quantile(sample.heaviness, MOST_WEIGHTS, method="higher"))
-    tame_weights = sample.weights * tame / sample.heaviness
-    information = tame_weights * residuals.double().square().numpy() + SMALLEST
-    unequal = float(np.average(tame, weights=information))
+    information = sample.weights * residuals.double().square().numpy() + SMALLEST
+    unequal = float(np.average(sample.heaviness, weights=information))
     if sample.groups is None:
         return DesignEffects(unequal, features.new_ones(1 + features.shape[1]))
 

@@ -80,7 +80,6 @@ def fit_blend(
         return float(held_out.scores(by_additive.lerp(by_nets, share)).sum())
 
     share = nets_share(score, target.event_weight / causes)
-    gain = score(share) - float(held_out.scores(torch.zeros_like(by_nets)).sum())
     blend = Blend(
         cuts=grid.cuts.tolist(),
         marginal=torch.from_numpy(marginal),
@@ -96,7 +95,7 @@ def fit_blend(
     )
     blend.shrinkage = record_shrinkage(additive, blend)
     subjects = float(target.row_weights.sum())
-    return Fit(blend.to(device), subjects, gain / max(float(held_out.weights.sum()), 1))
+    return Fit(blend.to(device), subjects, score(share) / max(float(held_out.weights.sum()), 1))
 
 
 def _widening(additive: AdditiveFit, view: View, effects: DesignEffects) -> Tensor:
@@ -111,6 +110,6 @@ def _widening(additive: AdditiveFit, view: View, effects: DesignEffects) -> Tens
 
 
 def _on_a_grid(sample: Sample) -> tuple[Grid, Target, int]:
-    labels = LabTransISF().fit(sample.y, weights=sample.subjects)
-    parts = *labels.transform(sample.y), sample.weights
+    labels = LabTransISF()
+    parts = *labels.fit_transform(sample.y)[:2], sample.weights
     return Grid(np.asarray(labels.cuts)), Target(*map(torch.tensor, parts)), labels.causes

@@ -15,12 +15,13 @@ from torchtuples import TupleTree
 
 from .._utils import validation
 from .._utils.class_only import class_only
+from .._utils.devices import made_on_the_cpu
 from .._utils.forks import keep_children_serial
 from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.weights import read_scored, read_weights
+from ..data.weights import read_scored, row_weights
 from ..evaluation.adapters import as_predictor
 from ..evaluation.binned import likelihood_gain
 from ..evaluation.rank_concordance import harrells_concordance, over_causes
@@ -89,7 +90,8 @@ class ISFEstimator(Bands, BaseEstimator):
         Arguments:
             X: a table of numbers, text and categories, which may have gaps.
             y: outcomes of any kind.
-            sample_weight: how many times each row counts; the same as giving it so many times.
+            sample_weight: sampling or importance weights, on any scale. Counts of subjects go in
+                `y`, as `count=`.
             groups: a label shared by rows that depend on each other, such as those of one patient
                 or machine. They are held out together, and count for less than independent rows.
 
@@ -104,7 +106,7 @@ class ISFEstimator(Bands, BaseEstimator):
         table = as_table(X)
         outcomes = Outcomes.read(y)
         validation.same_length(X=table, y=outcomes)
-        weights = read_weights(sample_weight, len(outcomes))
+        weights = row_weights(outcomes, sample_weight)
         counted = weights > 0
         group_codes = read_groups(groups, counted)
         table = table[counted]
@@ -119,11 +121,13 @@ class ISFEstimator(Bands, BaseEstimator):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with (
             showing_progress(self.verbose) as progress,
+            made_on_the_cpu(),
             torch.inference_mode(False),
+            torch.enable_grad(),
             torch.autocast("cpu", enabled=False),
             torch.autocast(device.type, enabled=False),
         ):
-            columns = Columns.fit(table, weights, outcomes.subject)
+            columns = Columns.fit(table, weights, outcomes.subject, outcomes.count)
             sample = Sample.gather(columns.transform(table), outcomes, weights, group_codes, rng)
             budget = Budget(self.n_splits, self.max_epochs)
             fit = fit_blend(sample, columns, budget, device, rng, progress)
@@ -147,7 +151,7 @@ class ISFEstimator(Bands, BaseEstimator):
         Arguments:
             X: a table with the columns seen in `fit`.
             y: outcomes of any kind.
-            sample_weight: how much each row counts.
+            sample_weight: sampling or importance weights, on any scale.
 
         Returns:
             Harrell's concordance of `predict`, as in scikit-survival; with competing risks, the
@@ -202,7 +206,9 @@ class ISFEstimator(Bands, BaseEstimator):
 
         at = self._times(times)
         columns = self.columns_
-        cells = torch.zeros(EXAMPLE_ROWS, len(columns.numbers) + len(columns.levels)).double()
+        cells = torch.zeros(
+            EXAMPLE_ROWS, len(columns.numbers) + len(columns.levels), device="cpu"
+        ).double()
         model = onnx_graph.trace(self.net, at, (cells,), columns.matrix)
         onnx_graph.write(path, model, raw_columns(model, columns))
 
@@ -224,9 +230,7 @@ class ISFEstimator(Bands, BaseEstimator):
         """A pickle holds the fit as `save` writes it, and so opens in later releases too."""
         state = {name: value for name, value in self.__dict__.items() if name not in FITTED}
         if hasattr(self, "net_"):
-            file = io.BytesIO()
-            torch.save(self._contents(), file)
-            state["fit"] = file.getvalue()
+            state["fit"] = storage.as_bytes(self._contents())
         return state
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -275,7 +279,8 @@ class ISFEstimator(Bands, BaseEstimator):
         return contents
 
     def _restore(self, contents: storage.Contents) -> Self:
-        net = cast(Blend | Ensemble, storage.unpack(contents))
+        with made_on_the_cpu():
+            net = cast(Blend | Ensemble, storage.unpack(contents))
         columns = Columns.from_state(contents["columns"])
         record = cast(Record | None, contents.get("record"))
         return self._become(net, columns, record, contents["named"])

@@ -1,4 +1,4 @@
-"""The rows that a fit learns from: copies merged, and dealt into folds."""
+"""The rows that a fit learns from: identical ones merged, and their subjects dealt into folds."""
 
 from dataclasses import dataclass, replace
 
@@ -8,19 +8,20 @@ from .._utils.types import Vector
 from .._utils.validation import same_length
 from ..data.folds import fold_numbers
 from ..data.outcomes import Outcomes, read_subjects
-from ..data.repeats import Cells
 
 FOLDS = 5
+COPY_ERRORS = 2  # Standard errors by which identical rows must exceed chance.
+FEW_COPIES = 0.05  # A share of the distinct rows that does no harm.
+ALL_COPIES = 1 / 3  # The unexplained share of the repeats at which all are taken for copies.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Distinct rows in an order of their own, so that copies, counts and shuffles all agree.
+    """Distinct rows in an order of their own, so that repeats, counts and shuffles all agree.
 
     Attributes:
         x: the prepared columns.
-        y: the outcomes.
-        subjects: how many each row stands for.
+        y: the outcomes, whose counts are of distinct subjects.
         weights: the sum of their weights; the mean subject's is 1.
         heaviness: their mean weight, itself weighted. It is 1 where all subjects are equal.
         groups: codes of the rows that depend on each other, if the user named any.
@@ -29,7 +30,6 @@ class Sample:
 
     x: np.ndarray
     y: Outcomes
-    subjects: np.ndarray
     weights: np.ndarray
     heaviness: np.ndarray
     groups: np.ndarray | None
@@ -44,32 +44,30 @@ class Sample:
         groups: np.ndarray | None,
         rng: np.random.Generator,
     ) -> Sample:
-        y = y if groups is None else replace(y, subject=groups)
-        cells = Cells.find(x, y)
-        counts = weights if cells.are_counts(weights) else np.ones(len(y))
-        subjects = np.ceil(cells.totals(counts))
-        totals = cells.totals(weights)
-        squares = cells.totals(weights**2 / counts)
-        if cells.are_copies(subjects):
-            subjects = np.ones(len(totals))
-            squares = totals**2
-        unit = weights.sum() / subjects.sum()
+        """A *unit* is held out whole: a group, a subject's rows, or else one row."""
+        patterns = _codes(x)
+        outcomes = _codes(np.column_stack([y.events, y.entry, y.lower, y.upper]))
+        _, contents = np.unique(patterns * len(y) + outcomes, return_inverse=True)
+        kinds, units = _kinds_of_unit(contents, y, groups)
+        keys = kinds * len(y) + contents
+        _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
+        counts = np.bincount(merged, y.counts)
+        subjects = counts
+        if groups is None and y.subject is None:
+            subjects = units = _without_copies(counts, patterns[first], outcomes[first], rng)
+        totals = np.bincount(merged, weights)
+        squares = np.bincount(merged, weights**2 / y.counts) * counts / subjects
+        mean_weight = weights.sum() / subjects.sum()
 
-        first_rows = cells.first_rows
-        if y.subject is None:
-            cell, fold, parts = _divide(subjects, y[first_rows], rng)
-        else:
-            cell = np.arange(len(subjects))
-            fold = fold_numbers(y[first_rows], FOLDS, rng)
-            parts = subjects
-        y = y[first_rows[cell]]
+        y = replace(y[first], subject=kinds[first])
+        in_fold = _divide(units, y, rng)[kinds[first]] * (subjects / units[kinds[first]])[:, None]
+        row, fold = in_fold.nonzero()
         return cls(
-            x=x[first_rows[cell]],
-            y=y,
-            subjects=parts,
-            weights=parts * (totals / subjects)[cell] / unit,
-            heaviness=(squares / totals)[cell] / unit,
-            groups=None if groups is None else y.subject_codes,
+            x=x[first[row]],
+            y=replace(y[row], count=in_fold[row, fold].round().astype(np.int64)),
+            weights=in_fold[row, fold] * (totals / subjects)[row] / mean_weight,
+            heaviness=(squares / totals)[row] / mean_weight,
+            groups=None if groups is None else kinds[first[row]],
             fold=fold,
         )
 
@@ -82,21 +80,69 @@ def read_groups(groups: Vector | None, counted: np.ndarray) -> np.ndarray | None
         raise ValueError("`groups` must be one column. Join several with groupby(...).ngroup().")
     _, codes = read_subjects(groups, "group")
     same_length(groups=codes, y=counted)
-    if (found := len(np.unique(codes[counted]))) < FOLDS:
+    found, codes = np.unique(codes[counted], return_inverse=True)
+    if len(found) < FOLDS:
         raise ValueError(
-            f"There are {found} groups, and {FOLDS} are needed to hold some out. Give so few as a "
-            "column of X instead."
+            f"There are {len(found)} groups, and {FOLDS} are needed to hold some out. Give so few "
+            "as a column of X instead."
         )
-    return codes[counted]
+    return codes
 
 
-def _divide(
-    counts: np.ndarray, y: Outcomes, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Send every subject to a fold: each new row's source, its fold and its count."""
-    parts = rng.multinomial(counts.astype(np.int64), np.full(FOLDS, 1 / FOLDS))
-    alone = counts == 1
+def _codes(rows: np.ndarray) -> np.ndarray:
+    return np.unique(rows, axis=0, return_inverse=True)[1]
+
+
+def _kinds_of_unit(
+    contents: np.ndarray, y: Outcomes, groups: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's kind of unit, numbered by what it holds, and the units of each kind."""
+    if groups is None and y.subject is None:
+        return contents, np.bincount(contents, y.counts)
+    owners = y.subject_codes if groups is None else groups
+    marks = np.random.default_rng(0).integers(2**63, size=len(y))[contents]
+    hashes = np.zeros(owners.max() + 1, np.int64)
+    np.add.at(hashes, owners, marks if groups is None else marks * y.counts)
+    if groups is not None:
+        return hashes.argsort().argsort()[owners], np.ones(len(hashes))
+    _, kinds = np.unique(hashes, return_inverse=True)
+    return kinds[owners], np.bincount(kinds, y.subject_counts)
+
+
+def _without_copies(
+    counts: np.ndarray, patterns: np.ndarray, outcomes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The distinct subjects behind each distinct row, which is sorted by pattern and outcome.
+
+    Identical rows are copies, as in a bootstrap sample, as far as they outnumber those expected by
+    chance. Chance is the outcome's share among the other rows or, since an effect may be strong,
+    the count of the next outcome with the same covariates.
+    """
+    elsewhere = np.bincount(outcomes, counts)[outcomes] - counts
+    share = elsewhere / (counts.sum() - counts + 1)
+    adjacent = (np.diff(patterns) == 0) & (np.diff(outcomes) == 1)
+    beside = np.maximum(np.r_[0, counts[:-1] * adjacent], np.r_[counts[1:] * adjacent, 0])
+    by_chance = np.maximum((np.bincount(patterns, counts)[patterns] - 1) * share, beside)
+
+    # Each distinct row has one vote, and less where its outcome is a common one.
+    votes = 1 - share
+    observed = votes @ (1 - 1 / counts)
+    expected = votes @ (by_chance / counts).clip(max=1)
+    excess = observed - expected - COPY_ERRORS * np.sqrt(observed) - FEW_COPIES * votes.sum()
+    copied = np.clip(excess / max(ALL_COPIES * observed, 1), 0, 1)
+
+    distinct = 1 + (np.bincount(patterns)[patterns] - 1) * share / votes
+    subjects = counts - copied * (counts - distinct).clip(0)
+    (dice,) = rng.spawn(1)
+    return np.floor(subjects + dice.random(len(counts)))
+
+
+def _divide(units: np.ndarray, y: Outcomes, rng: np.random.Generator) -> np.ndarray:
+    """How many units of each kind go to each fold. `y.subject` holds the rows' kinds, in order."""
+    parts = rng.multinomial(units.astype(np.int64), np.full(FOLDS, 1 / FOLDS))
+    alone = units == 1
     if alone.all() or alone.sum() >= FOLDS:  # These are dealt, which balances the folds.
-        parts[alone] = np.eye(FOLDS)[fold_numbers(y[alone], FOLDS, rng)]
-    source, fold = parts.nonzero()
-    return source, fold, parts[source, fold].astype(float)
+        dealt = y[alone[y.subject]]
+        _, first_rows = np.unique(dealt.subject_codes, return_index=True)
+        parts[alone] = np.eye(FOLDS)[fold_numbers(dealt, FOLDS, rng)[first_rows]]
+    return parts

@@ -10,6 +10,7 @@ from ..data.columns import Columns
 from ..data.level_columns import LevelColumn
 from ..data.number_columns import NumberColumn
 from ..data.outcomes import Outcomes
+from ..data.weights import weighted_quantiles
 from ..net.blend import Blend
 from ..net.ensemble import Ensemble
 from .fitting import Fit
@@ -31,15 +32,12 @@ class Record(TypedDict):
 
 
 def record_of(y: Outcomes, weights: np.ndarray, fit: Fit) -> Record:
-    by_subject = (
-        pd.DataFrame({"end": y.last_seen, "weight": weights}).groupby(y.subject_codes).max()
-    )
-    median = np.quantile(by_subject.end, 0.5, weights=by_subject.weight, method="inverted_cdf")
+    ends = pd.DataFrame({"end": y.last_seen, "weight": weights}).groupby(y.subject_codes).max()
     return Record(
-        rows=len(y),
+        rows=int(y.counts.sum()),
         independent_rows=fit.subjects,
-        events=np.bincount(y.events, weights)[1:].tolist(),
-        median_follow_up=float(median),
+        events=np.bincount(y.events, y.counts)[1:].tolist(),
+        median_follow_up=float(weighted_quantiles(ends.end, 0.5, ends.weight)),
         held_out_gain=fit.held_out_gain,
     )
 

@@ -1,4 +1,4 @@
-"""Read any library's fitted model through one interface."""
+"""Read any library's fitted model through one interface. No other module asks what one can do."""
 
 import inspect
 import warnings
@@ -10,16 +10,19 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
-import torchtuples as tt
+import torch
 from sklearn.pipeline import Pipeline
 
 from .._utils import validation
 from .._utils.types import Inputs, Table, Vector
 from ..data.columns import Columns
-from ..data.frames import as_table
-from . import readers
+from ..data.frames import as_pandas, as_table
+from ..data.tensors import as_batch, as_tree
+from ..data.trees import split
 from .bands import Draw
+from .curve_frames import interpolate
 
+CHUNK_ROWS = 4096  # Other libraries give a value for every training time.
 SAMPLED_TIMES = 500  # At which a model without `sample` has its curves inverted.
 
 type Model = object
@@ -65,7 +68,6 @@ def survival_frame(model: Model, X: Inputs, times: Vector) -> pd.DataFrame:
 
 
 def as_predictor(model: Model) -> Predictor:
-    """This module is the one place that asks a model what it can do."""
     if isinstance(model, list):
         return _Committee([as_predictor(member) for member in model])
     return _single(*_unwrapped(model))
@@ -84,32 +86,66 @@ def _single(last: Model, prepare: Callable[[Inputs], Inputs]) -> Predictor:
 def as_ranker(model: Model) -> Callable[[Inputs], np.ndarray] | None:
     """For a model that has a `predict` and no curves: its risk scores, higher being worse."""
     last, prepare = _unwrapped(model)
-    if _survival_reader(last) or not hasattr(last, "predict"):
+    # What lifelines' and pycox's classes predict is a curve or a net's output.
+    if _survival_reader(last) or not hasattr(last, "predict") or _is_of(last, "lifelines", "pycox"):
         return None
     # Some of scikit-survival's models predict a time instead.
-    sign = 1 if getattr(last, "_predict_risk_score", True) else -1
+    sign = 1 if getattr(_deciding(last), "_predict_risk_score", True) else -1
     return lambda X: sign * validation.numbers(last.predict(prepare(X)), "predictions")
 
 
+def _is_of(model: Model, *packages: str) -> bool:
+    """By its classes' modules, so that no library need be imported."""
+    return any(kind.__module__.startswith(packages) for kind in type(model).__mro__)
+
+
 def _unwrapped(model: Model) -> tuple[Model, Callable[[Inputs], Inputs]]:
-    """The last step of a search or Pipeline, and what prepares its input."""
-    model = getattr(model, "best_estimator_", model)
+    """What a search, a scorer's wrapper or a Pipeline ends in, and what prepares its input."""
+    inner = "estimator_" if _is_of(model, "sksurv.metrics") else "best_estimator_"
+    if hasattr(model, inner):
+        return _unwrapped(getattr(model, inner))
     if not isinstance(model, Pipeline):
         return model, lambda X: X
     last, prepare = _unwrapped(model[-1])
     return last, (lambda X: prepare(model[:-1].transform(X))) if len(model) > 1 else prepare
 
 
+def _deciding(model: Model) -> Model:
+    """The one whose output a stack of models passes on."""
+    last, _ = _unwrapped(getattr(model, "final_estimator_", model))
+    return last
+
+
 def _survival_reader(model: Model) -> Reader | None:
     if frames := getattr(model, "predict_surv_df", None):
         if _takes_times(frames):
-            return partial(readers.at_any_time, frames)
-        interpolated = getattr(model, "model", model)
-        return partial(readers.at_own_times, frames, isinstance(interpolated, tt.Model))
-    if steps := getattr(model, "predict_survival_function", None):
-        read = readers.from_lifelines if _takes_times(steps) else readers.from_step_functions
-        return partial(read, steps)
-    return None
+            return partial(_at_any_time, frames)
+        if _is_of(model, "pycox") and getattr(model, "duration_index", ()) is None:
+            raise ValueError("This model's curves have no times. Set its `duration_index`.")
+        return partial(_at_own_times, frames, _is_of(model, "torchtuples", "pycox"))
+    steps = getattr(model, "predict_survival_function", None)
+    if steps is None or _only_ranks(_deciding(model)):
+        return None
+    if not _takes_times(steps):
+        return partial(_from_step_functions, steps)
+    if getattr(model, "baseline_estimation_method", None) != "breslow":
+        return partial(_from_lifelines, steps, 0.0)
+    if getattr(model, "entry_col", None):
+        raise ValueError(
+            "lifelines' Breslow baseline ignores late entry, so its curves would be wrong. Use "
+            'baseline_estimation_method="spline", or a parametric fitter.'
+        )
+    # Before its first time, it repeats that time's value.
+    return partial(_from_lifelines, steps, getattr(model, "baseline_hazard_").index[0])  # noqa: B009
+
+
+def _only_ranks(model: Model) -> bool:
+    """scikit-survival's models with these settings have a method for curves, which raises."""
+    return _is_of(model, "sksurv") and (
+        getattr(model, "loss", "coxph") != "coxph"
+        or getattr(model, "low_memory", False)
+        or not getattr(model, "fit_baseline_model", True)
+    )
 
 
 def _takes_times(method: Callable) -> bool:
@@ -130,11 +166,13 @@ class _Single:
         if predict is None:
             return 1 - self.survival(X, times)[:, None]
         if _takes_times(predict):
-            return readers.incidence_at_any_time(predict, self.prepare(X), times)
+            cif = validation.as_array(predict(self.prepare(X), times=times))
+            return np.moveaxis(cif.astype(float), -1, 0)
         cuts = getattr(self.model, "duration_index", None)
         if cuts is None:
             raise ValueError("The model's incidences have no times. Set its `duration_index`.")
-        return readers.incidence_at_cuts(predict, cuts, self.prepare(X), times)
+        spared = (pd.DataFrame(1 - own, cuts) for own in predict(_as_float32(self.prepare(X))))
+        return 1 - np.stack([interpolate(own, times[:, None]).T for own in spared], 1)
 
     def draws(self, X: Inputs, times: np.ndarray, by_cause: bool = False) -> Iterable[Draw]:
         if by_cause and not hasattr(self.model, "predict_cif"):
@@ -204,3 +242,45 @@ def _inverted(
     times = end * np.linspace(0, 1, SAMPLED_TIMES) ** 2
     curves = predictor.survival(X, times)
     return np.array([np.interp(-rng.random(n), -surv, times, right=np.inf) for surv in curves])
+
+
+def _at_any_time(predict: Callable[..., pd.DataFrame], X: Inputs, times: np.ndarray) -> np.ndarray:
+    frame = predict(X, times=times)
+    validation.same_length(times=times, curves=frame)
+    return frame.to_numpy(float).T
+
+
+def _at_own_times(
+    predict: Callable[[Inputs], pd.DataFrame], float32: bool, X: Inputs, times: np.ndarray
+) -> np.ndarray:
+    frames = map(predict, split(_as_float32(X) if float32 else as_pandas(X), CHUNK_ROWS))
+    return np.hstack([interpolate(frame, times[:, None]) for frame in frames]).T
+
+
+def _from_lifelines(
+    predict: Callable[..., pd.DataFrame], first: float, X: Inputs, times: np.ndarray
+) -> np.ndarray:
+    """A stratified model reorders its subjects. Aalen's keeps its own times, and may exceed 1."""
+    table = pd.DataFrame(as_pandas(X)).reset_index(drop=True)
+    frame = predict(table, times=np.unique(times.clip(first)))[table.index]
+    return interpolate(frame, times[:, None]).T.clip(0, 1)
+
+
+def _from_step_functions(
+    predict: Callable[[Inputs], np.ndarray], X: Inputs, times: np.ndarray
+) -> np.ndarray:
+    def read(steps: np.ndarray) -> np.ndarray:
+        own = steps[0].x
+        _, last = steps[0].domain
+        after = np.searchsorted(own, times)
+        around = own[np.r_[after - 1, after].clip(0, len(own) - 1)]
+        at = np.union1d(around, times[(times > own[-1]) & (times <= last)])  # Ours have a tail.
+        frame = pd.DataFrame(np.column_stack([step(at) for step in steps]), at)
+        return interpolate(frame, times[:, None])
+
+    return np.hstack([read(predict(part)) for part in split(as_pandas(X), CHUNK_ROWS)]).T
+
+
+def _as_float32(X: Inputs) -> Inputs:
+    """pycox's own models take nothing else."""
+    return as_batch(as_tree(X), torch.float32).to_numpy().val_if_single()

@@ -19,7 +19,7 @@ from .cohort import Cohort, Status
 from .curve_frames import from_entry
 from .group_curves import by_risk_group, expected_curve
 from .influence import RISK, Units, differentiating
-from .recalibration import Recalibration, Regression, suits_cox
+from .recalibration import Recalibration, Regression
 
 CURVE_POINTS = 40
 CURVE_RANGE = 0.01, 0.99  # Quantiles of the predictions.
@@ -101,6 +101,7 @@ class OfRisks(OfRanking):
     risks: np.ndarray
     units: Units
     level: float
+    by_cox: bool
 
     def scores(self) -> dict[str, Tensor]:
         risk = torch.from_numpy(self.risk)
@@ -118,7 +119,7 @@ class OfRisks(OfRanking):
 
     @cached_property
     def _regression(self) -> Regression:
-        return Regression(self.cohort, self.units, self.status, suits_cox(self.cohort, self.risks))
+        return Regression(self.cohort, self.units, self.status, self.by_cox)
 
     @cached_property
     def _curve(self) -> Recalibration:
@@ -174,10 +175,10 @@ class OfHazards(Assessment):
         y = cohort.y
         self.cohort = cohort
         self.horizon = horizon
-        self.counts = cohort.weights.detach().numpy()
-        self.bins = Bins.lay(y, self.counts, horizon)
+        self.weights = cohort.weights.detach().numpy()
+        self.bins = Bins.lay(y, horizon)
         self.predicted = self.bins.read(predictor, X)
-        self.whole = Bins.lay(y, self.counts)
+        self.whole = Bins.lay(y)
         self.steps = self.whole.read(predictor, X).steps
         (self.risk,) = predicted_risks(predictor, X, np.array([horizon]), y.origin, cohort.cause)
 
@@ -195,7 +196,7 @@ class OfHazards(Assessment):
 
     def _expected_of(self, rows: np.ndarray) -> pd.Series:
         return expected_curve(
-            self.bins[rows], self.predicted[rows], self.counts[rows], self.cohort.cause
+            self.bins[rows], self.predicted[rows], self.weights[rows], self.cohort.cause
         )
 
 

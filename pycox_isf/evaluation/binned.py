@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from .._utils.types import Inputs
+from .._utils.validation import NoScore
 from ..data.outcomes import Outcomes
+from ..data.weights import weighted_quantiles
 from ..hazard.likelihood import log_likelihood_of_rates, piece_incidence
 from ..hazard.recording import Recording
 from ..hazard.target import Target, check_causes
@@ -55,25 +57,25 @@ class Bins:
     causes: int
 
     @classmethod
-    def lay(
-        cls, y: Outcomes, weights: np.ndarray, end: float | None = None, count: int = BINS
-    ) -> Bins:
+    def lay(cls, y: Outcomes, end: float | None = None, count: int = BINS) -> Bins:
         """Bins with equal numbers of events, up to `end` or to most of follow-up."""
         if end is None:
-            end = np.quantile(y.last_seen[weights > 0], HORIZON, method="higher")
-        recorded = Recording.of(y, weights).read(y)
+            end = float(weighted_quantiles(y.last_seen, HORIZON, y.counts))
+        recording = Recording.learn(y)
+        recorded = recording.read(y)
         if _straddles(recorded, end):
-            end = y.last_seen.max()
+            end = recording.end_of_follow_up(y)
         times = np.r_[y.upper[y.upper < end], end]
+        events = np.r_[y.counts[y.upper < end], 1]
         inner = np.unique(np.r_[times, y.lower[y.lower < end]])
         if not y.has_intervals or len(inner) > count:  # Otherwise, every visit is an edge.
-            count = min(count, max(len(times) // EVENTS_PER_BIN, 1))
-            inner = np.quantile(times, np.arange(1, count) / count, method="lower")
+            count = min(count, max(events.sum() // EVENTS_PER_BIN, 1))
+            inner = weighted_quantiles(times, np.arange(1, count) / count, events)
         return cls._placed(recorded, np.unique(np.r_[y.origin, inner, end]))
 
     @classmethod
-    def at(cls, y: Outcomes, weights: np.ndarray, edges: np.ndarray) -> Bins:
-        return cls._placed(Recording.of(y, weights).read(y), edges)
+    def at(cls, y: Outcomes, edges: np.ndarray) -> Bins:
+        return cls._placed(Recording.learn(y).read(y), edges)
 
     @classmethod
     def _placed(cls, y: Outcomes, edges: np.ndarray) -> Bins:
@@ -85,7 +87,7 @@ class Bins:
         if _straddles(y, edges[-1]):
             edges = np.r_[edges, y.last_seen.max()]
         if len(edges) < 2:
-            raise ValueError("These outcomes hold no time at risk.")
+            raise NoScore("These outcomes hold no time at risk.")
         seen = y.upper <= edges[-1]
         times = np.column_stack([y.entry, y.lower, np.where(seen, y.upper, y.lower)])
         bounds = np.interp(times, edges, np.arange(len(edges)))
@@ -123,15 +125,14 @@ class Bins:
         bounds, events = torch.from_numpy(distinct).tensor_split([3], 1)
         merged = replace(self, target=Target(bounds, events[:, 0]))
         totals = weights.new_zeros(len(distinct)).index_add(0, torch.from_numpy(copy_of), weights)
-        prior = PRIOR_EVENTS * float(weights.detach().mean())
 
         def height(logs: Tensor, totals: Tensor) -> Tensor:
             steps = logs.exp().view(1, self.causes, -1)
-            return merged.log_likelihood(steps) @ totals + prior * (logs - logs.exp()).sum()
+            return merged.log_likelihood(steps) @ totals + PRIOR_EVENTS * (logs - logs.exp()).sum()
 
         fixed = totals.detach()
-        overall = (fixed @ (events[:, 0] > 0).double() + prior) / (
-            fixed @ merged.target.exposure + prior
+        overall = (fixed @ (events[:, 0] > 0).double() + PRIOR_EVENTS) / (
+            fixed @ merged.target.exposure + PRIOR_EVENTS
         )
         start = (overall / self.causes).log().repeat(self.causes * (len(self.edges) - 1))
         return maximise(height, start, totals).exp().view(1, self.causes, -1)
@@ -166,16 +167,15 @@ class Bins:
         marginal = self.observed(weights.detach())
         gains = self.log_likelihood(steps) - self.log_likelihood(marginal)
         # Being fitted to these rows, the marginal curve is too likely by half a nat a step.
-        subjects = len(np.unique(y.subject_codes[weights.detach().numpy() > 0]))
-        return per_subject(gains, weights, y) + marginal.numel() / 2 / subjects
+        return per_subject(gains, weights, y) + marginal.numel() / 2 / y.subject_counts.sum()
 
     @property
     def _positions(self) -> Tensor:
-        return torch.arange(len(self.edges), dtype=torch.float64)
+        return torch.from_numpy(np.arange(len(self.edges), dtype=float))
 
 
 def likelihood_gain(predictor: Predictor, X: Inputs, y: Outcomes, weights: np.ndarray) -> float:
-    bins = Bins.lay(y, weights)
+    bins = Bins.lay(y)
     steps = bins.read(predictor, X).steps
     return float(bins.gain(steps, torch.from_numpy(weights), y))
 

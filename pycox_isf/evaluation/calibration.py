@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from ..data.outcomes import Outcomes
+from ..data.weights import weighted_quantiles
 from ..hazard.recording import Recording
 from . import horizon_scores
 from .cohort import Cohort
@@ -29,7 +30,7 @@ def d_calibration(surv: pd.DataFrame, y: Outcomes, weights: np.ndarray, bins: in
     That value is known only to lie in a range where the row is censored, or its time stands for a
     span. The row is then spread evenly over the range.
     """
-    y = Recording.of(y, weights).read(y)
+    y = Recording.learn(y).read(y)
     at_entry, high, low = interpolate(surv, np.array([y.entry, y.lower, y.last_seen]))
     at_entry = np.where(y.entry > 0, at_entry.clip(LEAST), 1)
     high = (high / at_entry).clip(LEAST, 1)
@@ -38,14 +39,16 @@ def d_calibration(surv: pd.DataFrame, y: Outcomes, weights: np.ndarray, bins: in
         weights @ ((edge - low) / (high - low)).clip(0, 1) for edge in np.linspace(0, 1, bins + 1)
     ]
     shares = np.diff(below) / weights.sum()
-    statistic, p_value = stats.chisquare(shares * weights.sum() ** 2 / (weights @ weights))
+    statistic, p_value = stats.chisquare(
+        shares * weights.sum() ** 2 / (weights @ (weights / y.counts.clip(1)))
+    )
     return DCalibration(float(statistic), float(p_value), shares)
 
 
 def risk_groups(risk: np.ndarray, weights: np.ndarray, groups: int) -> list[np.ndarray]:
     """The rows of each group, from the lowest risk up. Equal risks stay together."""
     shares = np.arange(1, groups) / groups
-    group = np.searchsorted(np.quantile(risk, shares, weights=weights, method="inverted_cdf"), risk)
+    group = np.searchsorted(weighted_quantiles(risk, shares, weights), risk)
     return [np.flatnonzero(group == number) for number in np.unique(group[weights > 0])]
 
 
@@ -57,7 +60,7 @@ def by_group(
     weights = cohort.weights.detach().numpy()
     table = []
     for rows in risk_groups(risk, weights, groups):
-        units = Units(weights[rows])
+        units = Units(cohort.y[rows], weights[rows])
         group = replace(cohort[rows], weights=units.weights)
         predicted = np.average(risk[rows], weights=weights[rows])
         observed = np.full(3, np.nan)
@@ -67,5 +70,5 @@ def by_group(
             if np.isfinite(observed[0]):
                 shares = horizon_scores.population(group, status).detach().numpy()
                 predicted = np.average(risk[rows], weights=shares)
-        table.append([len(rows), predicted, *observed])
+        table.append([group.y.counts.sum(), predicted, *observed])
     return pd.DataFrame(table, columns=["subjects", "predicted", "observed", "low", "high"])

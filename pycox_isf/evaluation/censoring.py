@@ -11,10 +11,13 @@ from torch import Tensor
 
 from .._utils import validation
 from .._utils.types import Table, Vector
+from .._utils.validation import NoScore
+from ..data.frames import as_pandas
 from ..data.nonparametric import RiskSets
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.ties import tie_to
-from ..data.weights import read_weights
+from ..data.trees import take
+from ..data.weights import read_scored
 from .adapters import Predictor, as_predictor
 from .curve_frames import check_curves
 
@@ -30,7 +33,7 @@ class Censoring:
     Arguments:
         y: the outcomes to estimate it on, which need not be the ones scored. They may have delayed
             entry and competing causes.
-        weights: how much each row counts.
+        weights: sampling or importance weights, on any scale.
 
     >>> Censoring(([1, 2, 2, 3], [0, 1, 0, 1])).chance([1, 2, 3]).ravel()
     array([1.   , 0.75 , 0.375])
@@ -41,11 +44,11 @@ class Censoring:
 
     def __init__(self, y: OutcomesLike, weights: Vector | None = None) -> None:
         validation.same_order(y, weights)
-        outcomes = Outcomes.read(y)
+        outcomes, totals = read_scored(Outcomes.read(y), weights)
         outcomes.require_status("Censoring")
         sets = RiskSets(outcomes)
         self.times = sets.times
-        self.chances = _chances(sets, torch.from_numpy(read_weights(weights, len(outcomes))))
+        self.chances = _chances(sets, torch.from_numpy(totals))
 
     @classmethod
     def from_covariates(
@@ -62,7 +65,7 @@ class Censoring:
             The estimate, for those subjects alone.
         """
         validation.same_order(X, y)
-        outcomes = Outcomes.read(y)
+        rows, outcomes = Outcomes.read(y).one_by_one()
         outcomes.require_status("Censoring")
         if outcomes.entry.any():
             raise ValueError(
@@ -74,7 +77,7 @@ class Censoring:
             return cls(outcomes)
         times = censoring_steps(censored)
         scored = X if X_scored is None else X_scored
-        curves = fit_censoring(model, X, outcomes).survival(scored, times)
+        curves = fit_censoring(model, take(as_pandas(X), rows), outcomes).survival(scored, times)
         return cls._from_curves(pd.DataFrame(curves.T, times), len(curves), "post")
 
     def chance(self, times: Vector) -> np.ndarray:
@@ -121,7 +124,7 @@ class Censoring:
 
     def _at_own(self, times: np.ndarray) -> Tensor:
         """Each subject's chance at its own time."""
-        subjects = 0 if self.is_shared else torch.arange(len(times))
+        subjects = 0 if self.is_shared else np.arange(len(times))
         return self.chances[torch.from_numpy(self._step_of(times)), subjects]
 
 
@@ -149,7 +152,7 @@ def _chances(sets: RiskSets, weights: Tensor) -> Tensor:
     alive = sets.survival(weights)
     occupied = sets.occupied(weights)
     if sets.late.any() and (time := sets.first_unreached(weights)) is not None:
-        raise ValueError(
+        raise NoScore(
             f"Everyone at risk has died by {time:g}, before others enter, so nothing links the two "
             "groups. Start later: keep the rows that go on past that time, and raise earlier "
             "entries to it."

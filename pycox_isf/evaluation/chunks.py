@@ -12,6 +12,7 @@ from .._utils.types import Inputs, Vector
 from ..data.frames import as_pandas
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.trees import row_count, take
+from ..data.weights import read_scored
 from .cohort import Cohort
 from .concordance import Concordance
 from .curve_frames import check_curves, from_entry
@@ -41,12 +42,12 @@ def score_in_chunks(
     """
     validation.same_order(input, y)
     input = as_pandas(input)
-    outcomes = Outcomes.read(y)
+    outcomes, weights = read_scored(Outcomes.read(y), None)
     outcomes.require_single_status("score_in_chunks")
     validation.same_length(input=row_count(input), y=outcomes)
     times = validation.numbers(time_grid, "time_grid")
     index = model.predict_surv_df(take(input, slice(2))).index.to_numpy(float)
-    cohort = Cohort(outcomes.tied_to(index), torch.ones(len(outcomes), dtype=torch.float64))
+    cohort = Cohort(outcomes.tied_to(index), torch.from_numpy(weights))
     size = max(1, CHUNK_VALUES // len(index))
 
     def chunks() -> Iterator[CurveScores]:

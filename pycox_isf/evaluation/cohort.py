@@ -84,7 +84,7 @@ class Cohort:
 
     @cached_property
     def _recording(self) -> Recording:
-        return Recording.of(self.y, self.weights.detach().numpy())
+        return Recording.learn(self.y)
 
     def is_followed(self, times: np.ndarray) -> np.ndarray:
         """Whether someone is under observation, or else all are known to have had an event."""

@@ -27,7 +27,7 @@ class EvalCompeting:
         times: those of `cif`.
         y: outcomes from `competing_risks`. Entry may be delayed, as for `EvalSurv`.
         censoring: by default, Kaplan-Meier's estimate on these rows.
-        weights: how much each subject counts.
+        weights: sampling or importance weights, on any scale.
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class EvalCompeting:
         if method == "wolbers":
             return scores.concordance_td("half_ties")
         y = self._cohort.y
-        alone = Outcomes(y.entry, y.lower, np.where(y.events == cause, y.upper, np.inf))
+        alone = replace(y, upper=np.where(y.events == cause, y.upper, np.inf), cause=None)
         cohort = Cohort(alone, self._cohort.weights)
         return replace(scores, cohort=cohort).concordance_td("adj_antolini")
 

@@ -59,7 +59,7 @@ class Concordance:
         cases = self.cohort.is_case
         weights = pd.Series(self.cohort.weights.numpy()[cases])
         by_value = weights.groupby([values[cases] for values in shared], sort=False).sum()
-        return float(by_value @ by_value - weights @ weights)
+        return float(by_value @ by_value - weights @ (weights / self.cohort.y.counts[cases]))
 
 
 def _censored_alike(cohort: Cohort) -> Ends:

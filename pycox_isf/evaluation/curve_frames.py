@@ -55,6 +55,11 @@ def interpolate(surv: pd.DataFrame, times: np.ndarray) -> np.ndarray:
     """Read curves along straight lines, at shared times [m, 1] or at each one's own [m, n]."""
     index = surv.index.to_numpy(float)
     values = surv.to_numpy()
+    if index[0] < 0:
+        raise ValueError(
+            f"The curves begin at time {index[0]:g}. If training transformed the times, as for "
+            "CoxTime, give the model its `labtrans`."
+        )
     if index[0] > 0:
         index = np.r_[0, index]
         values = np.vstack([np.ones_like(values[0]), values])

@@ -107,12 +107,13 @@ class CurveScores:
         """Times as they were recorded. The curves must reach them, or nearly."""
         times = self.cohort.last_known(validation.non_negative(time_grid, "time"))
         events = self.cohort.y.upper[self.cohort.is_case]
+        counts = self.cohort.y.counts[self.cohort.is_case]
         first, last = self.times[[0, -1]]
         early = times[times < first].max(initial=0)
         late = times.max()
         for time, start in (early, 0), (late, last):
-            count = ((start < events) & (events <= time)).sum()
-            if count > UNSEEN_EVENTS * len(events) + 1:
+            unseen = counts @ ((start < events) & (events <= time))
+            if unseen > UNSEEN_EVENTS * counts.sum() + 1:
                 raise ValueError(
                     f"The curves run from {first:g} to {last:g}, and say nothing of time {time:g}. "
                     "Predict at the times that you score."
@@ -133,7 +134,7 @@ def time_average(scores: pd.Series) -> float:
         scores = scores.loc[: scores.last_valid_index()]
     times = scores.index.to_numpy()
     if len(times) < 2:
-        raise ValueError("An integrated score needs two or more different times.")
+        raise validation.NoScore("An integrated score needs two or more different times.")
     if scores.isna().any():
         raise _past_follow_up(scores.isna().idxmax())
     gaps = np.diff(times)
@@ -141,8 +142,8 @@ def time_average(scores: pd.Series) -> float:
     return float(rule(scores.to_numpy(), x=times) / np.ptp(times))
 
 
-def _past_follow_up(time: float) -> ValueError:
-    return ValueError(
+def _past_follow_up(time: float) -> validation.NoScore:
+    return validation.NoScore(
         f"Nobody is under observation at time {time:g}, so no score exists there. Keep the times "
         "within follow-up."
     )

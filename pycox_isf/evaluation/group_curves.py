@@ -19,7 +19,7 @@ def observed_curve(y: Outcomes, weights: np.ndarray, cause: int | None) -> pd.Se
     """Kaplan-Meier's or Aalen-Johansen's or, for intervals, Turnbull's."""
     counts = torch.from_numpy(weights)
     if y.has_intervals:
-        bins = Bins.lay(y, weights, y.last_seen.max(), FINE_BINS)
+        bins = Bins.lay(y, y.last_seen.max(), FINE_BINS)
         return pd.Series(bins.risk(bins.observed(counts), bins.edges, cause).numpy(), bins.edges)
     sets = RiskSets(y)
     curve = sets.incidence(counts, torch.from_numpy(y.of_cause(cause)))

@@ -5,9 +5,8 @@ import torch
 from torch import Tensor
 
 from .._utils.types import Vector
+from ..data.weights import weighted_quantiles
 from .cohort import Cohort, Status
-
-ROUND_OFF = 1e-10  # In a sum of shares.
 
 
 def auc(status: Status, risk: np.ndarray) -> Tensor:
@@ -41,7 +40,4 @@ def population(cohort: Cohort, status: Status) -> Tensor:
 
 
 def quantiles(cohort: Cohort, status: Status, values: np.ndarray, shares: Vector) -> np.ndarray:
-    weights = population(cohort, status).detach().numpy()
-    return np.quantile(
-        values, np.subtract(shares, ROUND_OFF), weights=weights, method="inverted_cdf"
-    )
+    return weighted_quantiles(values, shares, population(cohort, status).detach().numpy())

@@ -10,17 +10,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import special
 from torch import Tensor
 
-from .._utils.types import Inputs, Vector
+from .._utils.types import Vector
 from .._utils.validation import central_interval, same_length
-from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, read_subjects
-from ..data.repeats import Cells
-from ..data.trees import first_leaf
 
 
 class Interval(NamedTuple):
@@ -74,45 +70,34 @@ class Estimate:
 
 
 class Units:
-    """The independent parts of a sample.
+    """The independent parts of a sample: its groups, or else its subjects.
 
     Arguments:
-        weights: each row's.
-        groups: codes of the rows that were sampled together.
-        counted: whether a row of weight 3 is three units, rather than one that matters more.
+        y: the rows' outcomes, with their counts.
+        weights: each row's total.
+        groups: labels of the rows that were sampled together.
     """
 
-    def __init__(
-        self, weights: np.ndarray, groups: np.ndarray | None = None, counted: bool = False
-    ) -> None:
-        self.weights = torch.tensor(weights, dtype=torch.float64, requires_grad=True)
-        self.groups = groups
-        self.sizes = np.sqrt(weights) if counted and groups is None else weights
-        codes = np.arange(len(weights)) if groups is None else groups
-        self.count = weights.sum() if counted and groups is None else len(set(codes[weights > 0]))
+    def __init__(self, y: Outcomes, weights: np.ndarray, groups: Vector | None = None) -> None:
+        self.weights = torch.from_numpy(weights).requires_grad_()
+        if groups is None:
+            self.codes = y.subject_codes
+            self.counts = y.subject_counts
+        else:
+            _, self.codes = read_subjects(groups, "group")
+            same_length(groups=self.codes, y=y)
+            self.counts = np.sign(np.bincount(self.codes, weights))
 
-    @classmethod
-    def of(cls, X: Inputs, y: Outcomes, weights: np.ndarray, groups: Vector | None) -> Units:
-        """Groups, or else subjects, or else rows or what they count."""
-        if groups is not None:
-            _, codes = read_subjects(groups, "group")
-            same_length(groups=codes, y=y)
-            return cls(weights, codes)
-        if y.has_paths:
-            return cls(weights, y.subject_codes)
-        features = as_pandas(first_leaf(X))
-        if (weights == 1).all() or len(getattr(features, "shape", ())) != 2:
-            return cls(weights)
-        counted = weights > 0
-        patterns = pd.util.hash_pandas_object(as_table(features), index=False).to_numpy()
-        cells = Cells.find(patterns[counted], y[counted])
-        return cls(weights, counted=cells.are_counts(weights[counted]))
+    def effective_size(self, rows: np.ndarray) -> float:
+        """Kish's effective sample size of some rows."""
+        total = self.weights.detach().numpy() @ rows
+        return total and total**2 / np.square(self._influences(rows)).sum()
 
     def estimate(self, scores: Tensor) -> Estimate:
         """`scores` must have been computed from `weights`."""
         influences = [self._influences(self.slopes(score)) for score in scores.flatten()]
         value = scores.detach().numpy()
-        return Estimate(value, np.reshape(influences, (*value.shape, -1)), self.count)
+        return Estimate(value, np.reshape(influences, (*value.shape, -1)), self.counts.sum())
 
     def slopes(self, score: Tensor) -> np.ndarray:
         if not (score.requires_grad and score.isfinite()):
@@ -120,8 +105,8 @@ class Units:
         return torch.autograd.grad(score, self.weights, retain_graph=True)[0].numpy()
 
     def _influences(self, slopes: np.ndarray) -> np.ndarray:
-        by_row = self.sizes * slopes
-        return by_row if self.groups is None else np.bincount(self.groups, by_row)
+        by_unit = np.bincount(self.codes, self.weights.detach().numpy() * slopes)
+        return by_unit / np.sqrt(self.counts.clip(1))
 
 
 @contextmanager

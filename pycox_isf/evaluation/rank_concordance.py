@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._utils.validation import NoScore
 from ..data.outcomes import Outcomes
-from ..data.weights import read_weights
 from .cohort import Cohort
 from .pairs import Pairing, pairings, sums_before
 
@@ -25,9 +25,9 @@ def concordance(
 
 
 def harrells_concordance(
-    risk: np.ndarray, y: Outcomes, weights: np.ndarray | None = None, cause: int | None = None
+    risk: np.ndarray, y: Outcomes, weights: np.ndarray, cause: int | None = None
 ) -> float:
-    cohort = Cohort(y, torch.from_numpy(read_weights(weights, len(y))), cause)
+    cohort = Cohort(y, torch.from_numpy(weights), cause)
     return checked(concordance(cohort, risk))
 
 
@@ -47,8 +47,8 @@ def over_causes(concordance_of: Callable[[int], float], y: Outcomes, weights: np
     return float(np.average([concordance_of(int(k)) for k in causes], weights=events[causes]))
 
 
-def no_pairs() -> ValueError:
-    return ValueError("No pair is comparable: concordance needs an event and a later time.")
+def no_pairs() -> NoScore:
+    return NoScore("No pair is comparable: concordance needs an event and a later time.")
 
 
 def _pair_sums(pairing: Pairing, ranks: np.ndarray) -> Tensor:

@@ -14,28 +14,11 @@ from .maximising import maximise
 
 KNOTS = 0.1, 0.5, 0.9  # Quantiles of the predictions (Harrell).
 LEAST_RISK = 1e-9
-FEW_TIES = 0.02  # The mean share of those at risk who die together with a case.
-PARALLEL = 1e-2  # How far a model's curves may be from proportional hazards.
-ROWS_INSPECTED = 1000
 MAX_LOG_HAZARD = 30.0
 
 
 def cloglog(risk: np.ndarray) -> np.ndarray:
     return RISK.there(risk.clip(LEAST_RISK, 1 - LEAST_RISK))
-
-
-def suits_cox(cohort: Cohort, risks: np.ndarray) -> bool:
-    """Whether a Cox model would find these `risks` [times, subjects] calibrated, were they true."""
-    sets = cohort.risk_sets
-    rows = torch.ones(len(cohort.y), dtype=torch.float64)
-    dying = sets.ending(rows * sets.happened)
-    tied = (dying * (dying - 1) / sets.at_risk(rows).clamp(min=1)).sum() / dying.sum()
-    competing = (cohort.y.happened & ~cohort.is_case).any()
-    if competing or tied > FEW_TIES or cohort.given_censoring:
-        return False
-    logs = cloglog(risks[len(risks) // 4 :, :: 1 + len(rows) // ROWS_INSPECTED])
-    changes = logs - logs[-1]
-    return bool(np.median(abs(changes - np.median(changes, 1, keepdims=True)), 1).max() < PARALLEL)
 
 
 @dataclass(frozen=True)
@@ -51,7 +34,7 @@ class Recalibration:
 
 @dataclass(frozen=True)
 class Regression:
-    """By Cox's model (McLernon et al., 2023), or else at the horizon (van Geloven et al., 2022)."""
+    """At the horizon (van Geloven et al., 2022), or by Cox's model (McLernon et al., 2023)."""
 
     cohort: Cohort
     units: Units
@@ -75,7 +58,7 @@ class Regression:
             return torch.from_numpy(np.column_stack(columns))
 
         design = terms(risk)
-        calibrated = torch.eye(design.shape[1], dtype=design.dtype)[0]
+        calibrated = torch.from_numpy(np.eye(design.shape[1])[0])
         if self.by_cox:
             return Recalibration(terms, self._cox(design, calibrated))
         start = torch.cat([calibrated.new_tensor([centre]), calibrated])

@@ -38,7 +38,7 @@ class EvalSurv(pycox.evaluation.EvalSurv):
             `Censoring`, or curves of the chance of being followed.
         censor_durations: everyone's censoring time, for pycox's administrative scores.
         steps: read a curve at the row before a time ("post"), or the one after it ("pre").
-        weights: how much each subject counts.
+        weights: sampling or importance weights, on any scale.
 
     >>> surv = pd.DataFrame([[1, 1, 1], [0.2, 0.5, 0.4], [0.1, 0.4, 0.3]], index=[0, 1, 2])
     >>> round(EvalSurv(surv, [1, 2, 3], [1, 1, 0]).concordance_td(), 3)
@@ -72,6 +72,12 @@ class EvalSurv(pycox.evaluation.EvalSurv):
                 )
             limits = validation.numbers(censor_durations, "censor_durations")
             censor_durations = tie_to(limits, np.unique(self.durations))
+            if y.count is not None:  # pycox's scores need a row for each subject.
+                rows, subjects = self._cohort.y.one_by_one()
+                ones = torch.from_numpy(np.ones(len(rows)))
+                self._cohort = replace(self._cohort[rows], y=subjects, weights=ones)
+                self.surv = surv.iloc[:, rows]
+                censor_durations = censor_durations[rows]
         self.censor_durations = censor_durations
 
     @property
@@ -283,17 +289,17 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         if other is not None and not self._has_subjects_of(other):
             raise ValueError("A paired difference needs the same subjects, in the same order.")
         rng = np.random.default_rng(seed)
-        size = len(self.events)
+        counts = self._cohort.y.counts
 
-        def value(rows: np.ndarray) -> float:
-            mine = score(self._resampled(rows))
-            return mine if other is None else mine - score(other._resampled(rows))
+        def value(drawn: np.ndarray) -> float:
+            mine = score(self._recounted(drawn))
+            return mine if other is None else mine - score(other._recounted(drawn))
 
-        estimate = float(value(np.arange(size)))
+        estimate = float(value(counts))
         draws = np.full(validation.count(n, "n"), np.nan)
         for turn in range(n):
             with suppress(ValueError):
-                draws[turn] = value(rng.integers(size, size=size))
+                draws[turn] = value(rng.multinomial(counts.sum(), counts / counts.sum()))
         scored = draws[np.isfinite(draws)]
         if len(scored) < n:
             validation.warn(f"{n - len(scored)} of {n} resamples had no score, and were skipped.")
@@ -308,7 +314,18 @@ class EvalSurv(pycox.evaluation.EvalSurv):
         return CurveScores(self._cohort, times, surv, self.steps)
 
     def _has_subjects_of(self, other: EvalSurv) -> bool:
-        return np.array_equal([self.durations, self.events], [other.durations, other.events])
+        mine, theirs = ([ev.durations, ev.events, ev._cohort.y.counts] for ev in (self, other))
+        return np.array_equal(mine, theirs)
+
+    def _recounted(self, counts: np.ndarray) -> EvalSurv:
+        """With so many subjects of each row."""
+        if self._cohort.y.count is None:
+            return self._resampled(np.arange(len(counts)).repeat(counts))
+        part = self._resampled(np.flatnonzero(counts))
+        y = replace(part._cohort.y, count=counts[counts > 0])
+        weights = part._cohort.weights * torch.from_numpy(y.counts / part._cohort.y.counts)
+        part._cohort = replace(part._cohort, y=y, weights=weights)
+        return part
 
     def _resampled(self, rows: np.ndarray) -> EvalSurv:
         part = copy.copy(self)

@@ -18,6 +18,8 @@ from .cohort import Cohort
 from .influence import BELOW_ONE, PLAIN, POSITIVE, SHARE, Estimate, Units, differentiating
 from .report import Report
 
+FEWEST_EVENTS = 10  # For an interval to hold its level; and as many subjects without one.
+METHODS = {"horizon": "at the horizon", "cox": "by Cox's model"}
 TIMES = 20  # Up to the horizon.
 CURVE_TERMS = 2  # In effect: its three coefficients weigh unequally in the distance.
 LIMITS = ["estimate", "low", "high"]
@@ -45,6 +47,7 @@ def validate(
     groups: Vector | None = None,
     censoring: Censoring | None = None,
     level: float = 0.95,
+    calibration: str = "horizon",
 ) -> Report:
     """Discrimination, calibration and overall accuracy on rows that the model has not seen.
 
@@ -61,19 +64,27 @@ def validate(
         cause: one of the competing causes; by default the first event of any.
         other: a second model, for paired differences.
         X_other: the features as `other` takes them, if that differs.
-        weights: how much each row counts.
+        weights: sampling or importance weights, on any scale.
         groups: a label shared by rows that depend on each other, which widens the intervals.
         censoring: by default, Kaplan-Meier's estimate on these rows.
         level: the intervals' coverage.
+        calibration: "horizon" takes `slope` and `ici` from the status at the horizon. "cox" takes
+            them from a Cox model, as McLernon et al. do, which assumes proportional hazards.
 
     Returns:
         A report with `scores`: `harrell_c`, `uno_c`, `auc`, `brier`, `ipa`, `observed_expected`,
         `slope` and `ici`. Intervals and start-stop rows get `likelihood_gain` (per subject, over
-        no covariates) and `observed_expected`.
+        no covariates) and `observed_expected`. With under 10 events, limits are NaN.
     """
     validation.same_order(X, X_other, y, weights, groups)
-    outcomes, counts = read_scored(Outcomes.read(y), weights)
+    outcomes, totals = read_scored(Outcomes.read(y), weights)
     validation.central_interval(level)
+    validation.choice(calibration, "calibration", tuple(METHODS))
+    by_cox = calibration == "cox"
+    if by_cox:
+        outcomes.require_status("Cox's calibration")
+        if cause is not None and (outcomes.happened & ~outcomes.of_cause(cause)).any():
+            raise ValueError("Cox's calibration ignores competing events. Leave `calibration` out.")
     if censoring is not None:
         outcomes.require_status("A `censoring` estimate")
     models = [(model, X)]
@@ -82,27 +93,59 @@ def validate(
     for _, features in models:
         validation.same_length(X=row_count(features), y=outcomes)
 
-    units = Units.of(X, outcomes, counts, groups)
+    units = Units(outcomes, totals, groups)
     cohort = Cohort(outcomes, units.weights, cause, censoring)
     horizon = _checked_horizon(horizon, cohort)
-    assessments = [_assess(m, as_pandas(x), cohort, units, horizon, level) for m, x in models]
+    assessments = [
+        _assess(m, as_pandas(x), cohort, units, horizon, level, by_cox) for m, x in models
+    ]
     estimates = [
         {name: units.estimate(score) for name, score in assessment.scores().items()}
         for assessment in assessments
     ]
 
-    events = (outcomes.of_cause(cause) & (outcomes.upper <= horizon)).sum()
+    cases = outcomes.of_cause(cause) & (outcomes.upper <= horizon)
     caption = (
-        f"{len(outcomes):,} rows, with {events:,} events{f' of cause {cause}' if cause else ''} "
-        f"by time {horizon:g}; {100 * level:g}% intervals"
+        f"{outcomes.counts.sum():,} rows, with {outcomes.counts @ cases:,} events"
+        f"{f' of cause {cause}' if cause else ''} by time {horizon:g}; {100 * level:g}% intervals"
     )
-    scores = [_table(found, level) for found in estimates]
+    if "slope" in estimates[0] | estimates[-1]:
+        caption += f"; slope and ici {METHODS[calibration]}"
+    unsure, reason = _without_limits(cases, cohort, units, horizon)
+    caption += reason
+
+    def shown(limits: dict[str, np.ndarray]) -> pd.DataFrame:
+        table = pd.DataFrame(limits, LIMITS).T
+        table.loc[table.index.isin(unsure), LIMITS[1:]] = np.nan
+        return table
+
+    scores = [shown(_limits(found, level)) for found in estimates]
     if other is None:
         return Report(scores[0], None, None, caption, assessments[0])
     mine, theirs = estimates
     paired = {name: (mine[name] - theirs[name]).interval(level) for name in mine if name in theirs}
     second = Report(scores[1], None, None, caption, assessments[1])
-    return Report(scores[0], second, pd.DataFrame(paired, LIMITS).T, caption, assessments[0])
+    return Report(scores[0], second, shown(paired), caption, assessments[0])
+
+
+def _without_limits(
+    cases: np.ndarray, cohort: Cohort, units: Units, horizon: float
+) -> tuple[list[str], str]:
+    """The scores whose normal intervals would not hold, and a sentence that says why."""
+    y = cohort.y
+    known = (y.lower >= horizon) | y.happened
+    scores = [*SCALES, "slope", "ici", "likelihood_gain"]
+    sides = [
+        (cases, "events", scores),
+        (known & ~cases, "subjects without one", [name for name in scores if name != "harrell_c"]),
+    ]
+    for rows, what, unsure in sides:
+        if (size := round(units.effective_size(rows), 1)) < FEWEST_EVENTS:
+            return unsure, (
+                f". Limits are NaN: too few {what} for an interval to hold (in effect {size:g} "
+                f"independent ones, of {FEWEST_EVENTS} needed)"
+            )
+    return [], ""
 
 
 def _checked_horizon(horizon: float, cohort: Cohort) -> float:
@@ -126,7 +169,13 @@ def _checked_horizon(horizon: float, cohort: Cohort) -> float:
 
 
 def _assess(
-    model: Model, X: Inputs, cohort: Cohort, units: Units, horizon: float, level: float
+    model: Model,
+    X: Inputs,
+    cohort: Cohort,
+    units: Units,
+    horizon: float,
+    level: float,
+    by_cox: bool,
 ) -> Assessment:
     y = cohort.y
     if not y.has_status:
@@ -143,14 +192,14 @@ def _assess(
     known = cohort.last_known(np.linspace(origin, horizon, TIMES + 1))
     times = np.unique(known[known > origin])
     risks = predicted_risks(predictor, X, times, origin, cohort.cause)
-    return OfRisks(cohort, risks[-1], horizon, times, risks, units, level)
+    return OfRisks(cohort, risks[-1], horizon, times, risks, units, level, by_cox)
 
 
-def _table(estimates: dict[str, Estimate], level: float) -> pd.DataFrame:
+def _limits(estimates: dict[str, Estimate], level: float) -> dict[str, np.ndarray]:
     limits = {name: own.interval(level, SCALES.get(name, PLAIN)) for name, own in estimates.items()}
     if "ici" in limits:
         limits["ici"][1] = _least_distance(estimates["ici"], level)
-    return pd.DataFrame(limits, LIMITS).T
+    return limits
 
 
 def _least_distance(distance: Estimate, level: float) -> float:

@@ -40,24 +40,26 @@ def kaplan_meier_cuts(
     return _between(recording.nearest(inner), recording.origin, end)
 
 
-def automatic_cuts(y: Outcomes, counts: np.ndarray, recording: Recording, end: float) -> np.ndarray:
+def automatic_cuts(
+    y: Outcomes, weights: np.ndarray, recording: Recording, end: float
+) -> np.ndarray:
     """Cells with about equal numbers of events, which divide no tied time's span.
 
     A tied time that holds a cell's worth of events has a cell to itself.
     """
     origin = recording.origin
-    knots, shares = _event_quantiles(y[y.happened], counts[y.happened], origin, end)
+    knots, shares = _event_quantiles(y[y.happened], weights[y.happened], origin, end)
     shares = (1 - EVEN_SHARE) * shares + EVEN_SHARE * (knots - origin) / (end - origin)
     smooth = PchipInterpolator(shares, knots)(np.arange(1, DEFAULT_CELLS) / DEFAULT_CELLS)
-    if y.exact.any():
-        smooth = _onto_recorded(smooth, np.unique(np.r_[origin, y.typical_times]))
+    exact_share = weights @ y.exact / (weights @ y.happened or 1)
+    smooth = _onto_recorded(smooth, np.unique(np.r_[origin, y.last_seen]), REACH * exact_share)
     heavy = recording.shares >= 1 / DEFAULT_CELLS
     inner = np.r_[recording.nearest(smooth), recording.starts[heavy], recording.ends[heavy]]
     return _between(inner, origin, end)
 
 
 def _event_quantiles(
-    events: Outcomes, counts: np.ndarray, origin: float, end: float
+    events: Outcomes, weights: np.ndarray, origin: float, end: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A few times, and the share of events by each; more would pass on their sampling noise."""
     if not len(events):
@@ -66,7 +68,7 @@ def _event_quantiles(
     spread = SPREAD if width.any() else np.zeros(1)
     points = events.lower[:, None] + width[:, None] * spread
     times, group = np.unique(points.ravel(), return_inverse=True)
-    below = np.bincount(group, counts.repeat(len(spread))).cumsum()
+    below = np.bincount(group, weights.repeat(len(spread))).cumsum()
     below /= below[-1]
     steps = min(MAX_QUANTILES, int(np.sqrt(len(times))) + 1)
     levels = np.sin(np.linspace(0, np.pi / 2, steps + 1)) ** 2  # Denser in both tails.
@@ -74,14 +76,14 @@ def _event_quantiles(
     return knots, np.r_[0, np.interp(knots[1:-1], times, below), 1]
 
 
-def _onto_recorded(cuts: np.ndarray, recorded: np.ndarray) -> np.ndarray:
+def _onto_recorded(cuts: np.ndarray, recorded: np.ndarray, reach: float) -> np.ndarray:
     """Move cuts onto close recorded times, so that whole months end cells even where few tie."""
     if len(recorded) < 2:
         return cuts
     gaps = np.diff(recorded)
     nearest = recorded[np.searchsorted(recorded[:-1] + NEARLY_HALF * gaps, cuts)]
     resolution = np.quantile(gaps, 0.1)  # Next to nothing where time is continuous.
-    return np.where(np.abs(nearest - cuts) < REACH * resolution, nearest, cuts)
+    return np.where(np.abs(nearest - cuts) < reach * resolution, nearest, cuts)
 
 
 def _between(inner: np.ndarray, origin: float, end: float) -> np.ndarray:

@@ -95,7 +95,7 @@ class Grid:
         if sub == 1:
             return self
         check_size(self.cells * sub, "Use a smaller `sub`.", MAX_REFINED_CELLS)
-        paces = _by_segment(refine_nodes(torch.tensor(self.paces), sub).numpy()) / sub
+        paces = _by_segment(refine_nodes(torch.from_numpy(self.paces), sub).numpy()) / sub
         widths = paces @ SEGMENTS
         starts = self.cuts[:-1, None] + widths.cumsum(1) - widths
         starts[:, 0] = self.cuts[:-1]

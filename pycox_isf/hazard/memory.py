@@ -1,11 +1,10 @@
 """How a target remembers its grid, though torchtuples needs it as a tuple of plain arrays.
 
-The facts ride in the metadata of the bounds' dtype, which outlasts indexing and pickling. A tensor
+The cuts ride in the metadata of the bounds' dtype, which outlasts indexing and pickling. A tensor
 has no metadata, so one made by `torch.from_numpy` is traced to its array by their shared memory.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -16,13 +15,8 @@ from .grid import Grid
 _arrays_by_address: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
-class Memory(NamedTuple):
-    cuts: np.ndarray
-    subjects_per_weight: float  # Undoes the scaling of weights to mean 1.
-
-
-def check_memories(memories: Iterable[Memory], grid: Grid) -> None:
-    for cuts, _ in memories:
+def check_memories(memories: Iterable[np.ndarray], grid: Grid) -> None:
+    for cuts in memories:
         if not grid.matches(cuts):
             raise ValueError(
                 f"The target lies on another grid ({len(cuts)} cuts up to {cuts[-1]:g}) than the "
@@ -31,15 +25,15 @@ def check_memories(memories: Iterable[Memory], grid: Grid) -> None:
             )
 
 
-def remember(bounds: np.ndarray, memory: Memory) -> np.ndarray:
+def remember(bounds: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """A float32 copy of `bounds` that `recall` knows."""
-    marked = bounds.astype(np.dtype(np.float32, metadata=memory._asdict()))
+    marked = bounds.astype(np.dtype(np.float32, metadata={"cuts": cuts}))
     _arrays_by_address[marked.ctypes.data] = marked
     return marked
 
 
-def recall(data: object) -> Iterator[Memory]:
-    """The memory of every target within nested tuples and lists."""
+def recall(data: object) -> Iterator[np.ndarray]:
+    """The cuts of every target within nested tuples and lists."""
     if isinstance(data, tuple | list):
         for item in data:
             yield from recall(item)
@@ -47,5 +41,5 @@ def recall(data: object) -> Iterator[Memory]:
     if isinstance(data, Tensor):
         data = _arrays_by_address.get(data.untyped_storage().data_ptr())
     metadata = data.dtype.metadata if isinstance(data, np.ndarray) else None
-    if metadata and metadata.keys() == set(Memory._fields):
-        yield Memory(**metadata)
+    if metadata and "cuts" in metadata:
+        yield metadata["cuts"]

@@ -23,9 +23,9 @@ def blank(batch: TupleTree) -> tuple[Inputs, ...]:
 
     def zeros(leaf: Inputs) -> Inputs:
         if isinstance(leaf, PackedSequence):
-            return PackedSequence(torch.zeros(1), torch.ones(1, dtype=torch.int64))
+            return PackedSequence(torch.zeros(1, device="cpu"), torch.tensor([1], device="cpu"))
         tensor = cast(Tensor, leaf)
-        return torch.zeros(EXAMPLE_ROWS, *tensor.shape[1:], dtype=tensor.dtype)
+        return torch.zeros(EXAMPLE_ROWS, *tensor.shape[1:], dtype=tensor.dtype, device="cpu")
 
     return cast(tuple, mapped(zeros, batch))
 

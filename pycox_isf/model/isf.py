@@ -184,7 +184,7 @@ class ISF(PycoxPredictions, Training):
             path: a file from `save_model_weights`.
             kwargs: for `torch.load`.
         """
-        super().load_model_weights(path, **{"map_location": "cpu", **kwargs})
+        super().load_model_weights(path, **{"map_location": "cpu", "mmap": False, **kwargs})
 
     # torchtuples would choose between arrays and tensors itself, and knows fewer kinds of input.
     def predict(

@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike
 from .._utils import validation
 from .._utils.types import Vector
 from ..data.outcomes import Outcomes, OutcomesLike
-from ..data.weights import read_weights, weights_are_counts
+from ..data.weights import read_scored, row_weights
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from ..hazard.grid import Grid, check_size
-from ..hazard.memory import Memory, remember
+from ..hazard.memory import remember
 from ..hazard.recording import Recording
 from ..hazard.target import Target
 from ..net.isf_net import WIDTH
@@ -32,7 +32,7 @@ class LabTransISF:
         min_: the first cut; None means the earliest time. A later first entry replaces it.
         dtype: the precision to which the cuts are rounded.
         epsilon: the width of every cell, as in the paper.
-        t_max: the end of the grid; by default the last time seen.
+        t_max: the end of the grid; by default the last time seen, unless that is a wild one.
         censoring: "exact", or "cell_start" for the paper's Eq. 17.
 
     >>> labtrans = LabTransISF(epsilon=2.0)
@@ -103,23 +103,20 @@ class LabTransISF:
         Arguments:
             durations: the times, or whole outcomes of any kind.
             events: 0/1 flags, if `durations` holds only times.
-            weights: how many subjects each row stands for.
+            weights: sampling or importance weights, on any scale.
 
         Returns:
             This transform.
         """
         validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
-        if not len(y):
-            raise ValueError("There are no rows to lay a grid on.")
-        counts = _as_counts(y, read_weights(weights, len(y)))
-        counted = counts > 0
+        totals = row_weights(y, weights)
+        counted = totals > 0
         rows = y[counted]
-        counts = counts[counted]
         grid = self._grid if self._fixed else None
         origin = grid.origin if grid else self._origin(rows)
-        recording = Recording.learn(rows, counts, origin)
-        grid = grid or self._lay(rows, counts, recording)
+        recording = Recording.learn(rows, origin)
+        grid = grid or self._lay(rows, totals[counted], recording)
         validation.refuse(
             grid.before(y.upper) & counted,
             f"The event precedes the first cut ({grid.origin:g})",
@@ -130,7 +127,7 @@ class LabTransISF:
         self._recording = recording
         late_entries = recording.earlier(rows.entry[rows.entry > 0])
         self._entered = _cells_entered(grid.position(late_entries))
-        self.causes = y.causes
+        self.causes = rows.causes
         return self
 
     def transform(
@@ -145,23 +142,24 @@ class LabTransISF:
         Arguments:
             durations: the times, or whole outcomes of any kind.
             events: 0/1 flags, if `durations` holds only times.
-            weights: how many subjects each row stands for.
+            weights: sampling or importance weights, on any scale.
 
         Returns:
-            The target `(bounds, events)` that `ISFLoss` describes, and any weights, scaled to
-            mean 1.
+            The target `(bounds, events)` that `ISFLoss` describes. With counts or weights, a
+            third array has each row's total weight, where the mean subject's is 1.
         """
         if self._grid is None:
             raise ValueError("Call `fit` or `fit_transform` before `transform`.")
         validation.same_order(durations, events, weights)
         y = Outcomes.read(durations, events)
-        values = read_weights(weights, len(y))
-        recording = self._recording or Recording.learn(y, _as_counts(y, values), self._grid.origin)
+        weighted = weights is not None or y.count is not None
+        totals = np.empty(0)
+        if weighted:
+            y, totals = self._weigh(y, weights)
+        recording = self._recording or Recording.learn(y, self._grid.origin)
         bounds, causes = self._place(y, recording, self._grid)
-        unit = 1.0 if weights is None else self._unit_weight(values)
-        memory = Memory(self._grid.cuts, unit if weights_are_counts(y, values) else 1.0)
-        target = remember(bounds, memory), causes
-        return target if weights is None else (*target, (values / unit).astype(np.float32))
+        target = remember(bounds, self._grid.cuts), causes
+        return (*target, totals.astype(np.float32)) if weighted else target
 
     def fit_transform(
         self,
@@ -175,7 +173,7 @@ class LabTransISF:
         Arguments:
             durations: the times, or whole outcomes of any kind.
             events: 0/1 flags, if `durations` holds only times.
-            weights: how many subjects each row stands for.
+            weights: sampling or importance weights, on any scale.
 
         Returns:
             The target, as from `transform`.
@@ -184,8 +182,8 @@ class LabTransISF:
         y = Outcomes.read(durations, events)
         return self.fit(y, weights=weights).transform(y, weights=weights)
 
-    def _unit_weight(self, weights: np.ndarray) -> float:
-        return float(weights.mean())
+    def _weigh(self, y: Outcomes, weights: Vector | None) -> tuple[Outcomes, np.ndarray]:
+        return read_scored(y, weights)
 
     def _origin(self, y: Outcomes) -> float:
         start = float(y.lower.min()) if self._min is None else self._min
@@ -194,7 +192,7 @@ class LabTransISF:
             return origin
         return start + self._epsilon * np.floor((origin - start) / self._epsilon + 1e-9)
 
-    def _lay(self, y: Outcomes, counts: np.ndarray, recording: Recording) -> Grid:
+    def _lay(self, y: Outcomes, weights: np.ndarray, recording: Recording) -> Grid:
         origin = recording.origin
         end = self._t_max or recording.end_of_follow_up(y)
         if end <= origin:
@@ -205,9 +203,9 @@ class LabTransISF:
         if self._epsilon is not None:
             cuts = epsilon_cuts(self._epsilon, origin, end)
         elif self._count is None:
-            cuts = automatic_cuts(y, counts, recording, end)
+            cuts = automatic_cuts(y, weights, recording, end)
         elif self._scheme == "quantiles":
-            cuts = kaplan_meier_cuts(y, counts, self._count, recording, end)
+            cuts = kaplan_meier_cuts(y, weights, self._count, recording, end)
         else:
             cuts = np.linspace(origin, end, self._count)
         return Grid(cuts if self._dtype is None else np.unique(cuts.astype(self._dtype)))
@@ -223,7 +221,7 @@ class LabTransISF:
         if lost := (late & y.happened).sum():
             validation.warn(
                 f"{lost} events fall after the last cut ({grid.end:g}) and count as censored. "
-                "To keep them, lay a longer grid with `t_max`."
+                "Check those times; `ISF.label_transform(t_max=)` lays a longer grid."
             )
         events = target.events.numpy() * ~late
         entry = entry.clip(max=grid.cells)
@@ -234,17 +232,13 @@ class LabTransISF:
         # coarsely, nor where rows enter inside the cell, which would start before their entry.
         cell = (np.ceil(upper) - 1).clip(0)
         cell_start = np.maximum(cell, entry)
-        entered = np.isin(cell, np.r_[self._entered, _cells_entered(entry)])
+        entered = np.isin(cell, np.r_[self._entered, _cells_entered(entry[y.counts > 0])])
         fits_cell = (lower >= cell) | (upper - lower < SHORT_SPAN)
         whole = (events > 0) & y.exact & fits_cell & ~entered
         moved = as_in_paper & (events == 0) & ~late
         lower = np.where(whole | moved, cell_start, lower)
         upper = np.select([whole, moved], [cell + 1, cell_start], upper)
         return np.column_stack([entry, lower, upper]), events.astype(np.float32)
-
-
-def _as_counts(y: Outcomes, weights: np.ndarray) -> np.ndarray:
-    return weights if weights_are_counts(y, weights) else weights / weights.mean()
 
 
 def _cells_entered(positions: np.ndarray) -> np.ndarray:

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Sized
 from itertools import chain
 from typing import cast
 
+import numpy as np
 import torchtuples as tt
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .._utils.types import Inputs
 from ..data.frames import Names, as_pandas, column_names
 from ..data.trees import leaves, row_count
-from ..hazard.memory import Memory, recall
+from ..hazard.memory import recall
 
 type Loader = Iterable[Inputs]
 
@@ -31,7 +32,7 @@ def input_names(loader: Loader) -> Names:
     return names[0] if isinstance(names, tuple) else None
 
 
-def memories(loader: Loader) -> list[Memory]:
+def memories(loader: Loader) -> list[np.ndarray]:
     """What a loader's targets remember, as far as that shows without running it."""
     if isinstance(loader, ReadAhead):
         return memories(loader.loader) + list(recall(loader.held))

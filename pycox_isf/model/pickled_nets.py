@@ -18,7 +18,7 @@ TORCH_FUNCTIONS = "torch.nn.functional", "torch._C._nn"
 
 def load_pickled(path: File, **options: Any) -> ISFNet:
     """Open a file from `save_net`, trusting only layers that this program has imported."""
-    options.setdefault("map_location", "cpu")
+    options = {"map_location": "cpu", "mmap": False, **options}
     if options.get("weights_only") is False:  # The user trusts the file.
         return torch.load(path, pickle_module=_TrustingPickle, **options)
     layers = []

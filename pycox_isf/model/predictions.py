@@ -167,8 +167,8 @@ class Predictions(Inference):
 
         run = RunOptions(numpy=True)
         gains = self._ask(hazard_gained, X, run, answers=len(at), lengths={"starts": len(starts)})
-        total = torch.zeros(codes.max() + 1, len(at), dtype=torch.float32)
-        total.index_add_(0, torch.tensor(codes), torch.as_tensor(gains))
+        total = torch.zeros(codes.max() + 1, len(at), dtype=torch.float32, device="cpu")
+        total.index_add_(0, torch.from_numpy(codes), torch.as_tensor(gains, device="cpu"))
         surv = total.neg_().exp_().numpy()
         return pd.DataFrame(surv.T, at, pd.unique(ids), copy=False)
 

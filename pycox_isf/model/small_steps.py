@@ -1,11 +1,12 @@
 """A small net trains sooner on one thread: handing its tensors between cores costs more."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
 
+from .._utils.threads import one_thread
 from ..data.trees import leaves
 from ..net.isf_net import ISFNet
 from .loaders import Loader, sample_input
@@ -15,15 +16,9 @@ SMALL_STEP = 4_000_000  # Multiplications in a batch's forward pass.
 
 @contextmanager
 def fitting_threads(net: ISFNet, loader: Loader) -> Iterator[None]:
-    threads = torch.get_num_threads()
-    if threads == 1 or not _has_small_steps(net, loader):
+    small = torch.get_num_threads() > 1 and _has_small_steps(net, loader)
+    with one_thread("openmp") if small else nullcontext():
         yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _has_small_steps(net: ISFNet, loader: Loader) -> bool:

@@ -1,5 +1,6 @@
 """Model files: plain data and tensors in torch's zip container, under a format version."""
 
+import io
 import math
 import os
 import pickle
@@ -10,6 +11,7 @@ from typing import NotRequired, TypedDict, cast
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.serialization import config
 
 from .._utils.files import replacing
 from .._utils.types import File, Path
@@ -95,9 +97,17 @@ def _tensors(value: object) -> Iterator[Tensor]:
             yield from _tensors(item)
 
 
+def as_bytes(contents: Contents) -> bytes:
+    """With the checksums that `read` tests, whatever torch's setting."""
+    file = io.BytesIO()
+    with config.patch({"save.compute_crc32": True}):  # type: ignore[attr-defined]
+        torch.save(contents, file)
+    return file.getvalue()
+
+
 def write(path: Path, contents: Contents) -> None:
     with replacing(path) as file:
-        torch.save(contents, file)
+        file.write(as_bytes(contents))
 
 
 def read(path: File, kind: str) -> Contents:
@@ -108,7 +118,7 @@ def read(path: File, kind: str) -> Contents:
             if any(entry.compress_type for entry in archive.infolist()) or archive.testzip():
                 raise zipfile.BadZipFile
         rewind(path)
-        contents = torch.load(path, map_location="cpu", weights_only=True)
+        contents = torch.load(path, map_location="cpu", weights_only=True, mmap=False)
     except zipfile.BadZipFile:
         raise ValueError(f"{foreign}, or is truncated or damaged. Copy or save it again.") from None
     except pickle.UnpicklingError, RuntimeError:

@@ -1,9 +1,11 @@
 """torchtuples' training methods, adapted to ISF's net and targets."""
 
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torchtuples as tt
 from pycox.models.base import SurvBase
@@ -20,6 +22,7 @@ from ..data.frames import Names, check_names, column_names, match_columns
 from ..data.outcomes import is_record_array
 from ..data.tensors import TreeLoader, TreeRows, as_batch, as_tensor, as_tree
 from ..data.trees import row_count, split
+from ..hazard.likelihood import TINY
 from ..hazard.memory import check_memories, recall
 from ..hazard.target import Target, check_causes
 from ..net.isf_net import ISFNet
@@ -42,8 +45,8 @@ type Optimizer = tt.optim.OptimWrap | torch.optim.Optimizer | Callable[..., obje
 
 
 class BatchScores(NamedTuple):
-    rows: int
-    sums: dict[str, float]  # Each metric, summed over the rows.
+    subjects: float
+    sums: dict[str, float]  # Each metric, summed over them.
 
 
 class Training(RateFinding, SurvBase):
@@ -51,6 +54,7 @@ class Training(RateFinding, SurvBase):
 
     net: ISFNet
     _checked_whole = False  # In a fit whose rows were checked at once, so that no step need be.
+    _mean_weight: float | None = None  # Of the rows, during a fit.
     _example: tuple[Inputs, ...] | None = None  # For export.
 
     @property
@@ -165,6 +169,7 @@ class Training(RateFinding, SurvBase):
             with (
                 supervised(list(named.values()), self.log, validates),
                 optimizers.fresh_casts(),
+                torch.enable_grad(),
                 threads,
             ):
                 return super().fit_dataloader(
@@ -173,6 +178,7 @@ class Training(RateFinding, SurvBase):
         finally:
             self.val_metrics.dataloader = self.batch_metrics = self.batch_loss = None
             self._checked_whole = False
+            self._mean_weight = None
             if not self.log.epoch:  # Nothing was learned from these columns.
                 self.net.feature_names = known
 
@@ -191,6 +197,11 @@ class Training(RateFinding, SurvBase):
         # On a GPU, asking would stall.
         if not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu:
             self._check(Target.read(target))
+        if self._is_weighted(target):
+            # A step is unbiased only if the scale is the same for all batches.
+            scale = self._mean_weight if torch.is_grad_enabled() else None
+            weights = target[2] / (scale or target[2].mean().clamp(min=TINY))
+            target = TupleTree([*target[:2], weights, *target[3:]])
         if self.device.type != "cpu":
             target = target.to_device(self.device)
         # Someone else's loss or metric may read any node.
@@ -222,7 +233,7 @@ class Training(RateFinding, SurvBase):
             dataloader: gives `(input, target)` batches.
             score_func: not supported, as in torchtuples.
             eval_: turn dropout and batch statistics off.
-            mean: average over all rows, or else give one value a batch.
+            mean: average over all subjects, or else give one value a batch.
             numpy: give plain numbers, or else tensors.
 
         Returns:
@@ -232,11 +243,11 @@ class Training(RateFinding, SurvBase):
             raise NotImplementedError("Pass extra scores to `fit` as `metrics=`.")
         self._check_loader(dataloader)
         batches = self._batch_scores(dataloader, eval_)
-        rows = torch.tensor([batch.rows for batch in batches])
+        subjects = torch.from_numpy(np.array([batch.subjects for batch in batches]))
         scores = {}
         for name in self.metrics:
-            sums = torch.tensor([batch.sums[name] for batch in batches], dtype=torch.float64)
-            scores[name] = sums.sum() / rows.sum() if mean else sums / rows
+            sums = torch.from_numpy(np.array([batch.sums[name] for batch in batches]))
+            scores[name] = sums.sum() / subjects.sum() if mean else sums / subjects
         return {name: score.tolist() for name, score in scores.items()} if numpy else scores
 
     def _setup_train_info(self, dataloader: Loader) -> None:
@@ -257,19 +268,17 @@ class Training(RateFinding, SurvBase):
     def _begin(self, dataloader: Loader, val_dataloader: Loader | None) -> Loader:
         """Settle the grid and, in an untrained net, the marginal hazard. Train on the result."""
         check_names(names_in(dataloader), self.net.feature_names)
-        target = None
         untrained = self.net.is_untrained()
         checked = isinstance(dataloader, TreeLoader) and dataloader.checked
-        if untrained or checked:
-            dataloader, parts = first_targets(dataloader)
-            target = self._read_first(parts)
-        remembered = memories(dataloader)
-        self.net.settle_grid(remembered)
+        dataloader, parts = first_targets(dataloader)
+        target = self._read_first(parts)
+        self.net.settle_grid(memories(dataloader))
         if val_dataloader is not None:
             self._check_loader(val_dataloader)
         if target is not None:
             self._check(target)
-        self.net.begin_fit(target if untrained else None, remembered)
+            self._mean_weight = float(target.row_weights.double().mean())
+        self.net.begin_fit(target if untrained else None)
         self._checked_whole = checked
         return dataloader
 
@@ -277,7 +286,15 @@ class Training(RateFinding, SurvBase):
         """A custom loss may take another kind of target, or more than ours."""
         if isinstance(self.loss, ISFLoss):
             return Target.read(parts).to(torch.device("cpu"))
-        return Target(*parts[:2]).to(torch.device("cpu")) if Target.fits(parts) else None
+        ours = parts[: 3 if self._is_weighted(parts) else 2]
+        return Target(*ours).to(torch.device("cpu")) if Target.fits(parts) else None
+
+    def _is_weighted(self, target: Sequence[object]) -> bool:
+        """A custom loss declares that the third array holds weights by calling it `weights`."""
+        if len(target) < 3 or not Target.fits(target):
+            return False
+        loss = self.loss.forward if isinstance(self.loss, torch.nn.Module) else self.loss
+        return isinstance(self.loss, ISFLoss) or "weights" in inspect.signature(loss).parameters
 
     def _check_loader(self, loader: Loader) -> None:
         check_names(names_in(loader), self.net.feature_names)
@@ -308,10 +325,14 @@ class Training(RateFinding, SurvBase):
         with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
             for batch in dataloader:
                 sums = dict.fromkeys(self.metrics, 0.0)
+                subjects = 0.0
                 for chunk in split(batch, size):
+                    target = as_batch(split_pair(chunk)[1], torch.float32, checked=True)
+                    own = float(target[2].sum()) if self._is_weighted(target) else row_count(chunk)
+                    subjects += own
                     for name, score in self.compute_metrics(chunk).items():
-                        sums[name] += row_count(chunk) * float(score)
-                found.append(BatchScores(row_count(batch), sums))
+                        sums[name] += own * float(score)
+                found.append(BatchScores(subjects, sums))
         return found
 
 

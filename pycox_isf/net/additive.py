@@ -141,7 +141,7 @@ def main_terms(features: Features, cosines: int) -> Tensor:
 
 def fading_cosines(shares: Tensor, count: int) -> Tensor:
     """A basis for smooth functions on [0, 1], along a new last axis."""
-    order = torch.arange(1, count + 1).to(shares)
+    order = torch.arange(1, count + 1, device=shares.device).to(shares)
     return (shares[..., None] * (math.pi * order)).cos() * (math.sqrt(2) / order**FADING)
 
 

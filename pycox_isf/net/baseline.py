@@ -1,5 +1,6 @@
 """The marginal hazard, as fixed offsets to a net's logits."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,7 +8,7 @@ from .._utils.types import Values, Vector
 from .._utils.validation import as_array
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
-from ..hazard.memory import Memory, check_memories, recall
+from ..hazard.memory import check_memories, recall
 from ..hazard.target import Target
 from .marginal import baseline_rates, marginal_rate
 
@@ -26,14 +27,12 @@ def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1)
         Offsets to the logits, [causes, 2K + 1].
     """
     grid = Grid(cuts)
-    memories = list(recall(target))
-    check_memories(memories, grid)
-    rows = Target.read([torch.tensor(as_array(part)) for part in target])
-    return baseline_offsets(rows, grid, causes, memories)
+    check_memories(recall(target), grid)
+    rows = Target.read([torch.from_numpy(np.array(as_array(part))) for part in target])
+    return baseline_offsets(rows, grid, causes)
 
 
-def baseline_offsets(target: Target, grid: Grid, causes: int, memories: list[Memory]) -> Tensor:
-    subjects_per_weight = memories[0].subjects_per_weight if memories else 1.0
-    rates = baseline_rates(target, grid, causes, subjects_per_weight)
+def baseline_offsets(target: Target, grid: Grid, causes: int) -> Tensor:
+    rates = baseline_rates(target, grid, causes)
     overall = marginal_rate(target, causes)[:, None]
-    return (inverse_softplus(torch.tensor(rates)) - inverse_softplus(overall)).float()
+    return (inverse_softplus(torch.from_numpy(rates)) - inverse_softplus(overall)).float()

@@ -26,7 +26,7 @@ class TimeCode(nn.Module):
     def forward(self, positions: Tensor, cells: int, width: int) -> Tensor:
         """The code [len(positions), width]."""
         clock = positions if self.span is None else positions * (self.span / cells)
-        exponents = torch.arange(0, width, 2).to(positions) / width
+        exponents = torch.arange(0, width, 2, device=positions.device).to(positions) / width
         angles = clock[:, None] / self.base**exponents
         return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width]
 

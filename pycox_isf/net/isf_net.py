@@ -16,7 +16,7 @@ from ..data.frames import Names
 from ..data.tensors import as_batch
 from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
-from ..hazard.memory import Memory, check_memories, recall
+from ..hazard.memory import check_memories, recall
 from ..hazard.nodes import refine_nodes
 from ..hazard.target import Target, check_causes
 from .baseline import baseline_offsets
@@ -78,7 +78,7 @@ class ISFNet(nn.Module):
         self.bias = nn.Parameter(torch.zeros(causes, 1))
         self.register_buffer("code", torch.empty(0, width), persistent=False)
         self.register_buffer("baseline", None if baseline is None else baseline.clone())
-        self._cuts = torch.empty(0, dtype=torch.float64)
+        self._cuts = torch.empty(0, dtype=torch.float64, device="cpu")
         if next(encoder.parameters(), self.bias).dtype == torch.float64:
             self.double()
 
@@ -144,7 +144,7 @@ class ISFNet(nn.Module):
             raise ValueError("`baseline` was made on another grid. Use the same cuts for both.")
         # A trained net keeps its clock.
         self.set_extra_state(
-            torch.tensor(grid.cuts).view((1, -1) if untrained else self._cuts.shape)
+            torch.from_numpy(grid.cuts.copy()).view((1, -1) if untrained else self._cuts.shape)
         )
         if untrained:
             nn.init.constant_(self.bias, self._neutral_bias())
@@ -202,17 +202,16 @@ class ISFNet(nn.Module):
         Arguments:
             target: from `labtrans.fit_transform`.
         """
-        memories = list(recall(target))
-        self.settle_grid(memories)
+        self.settle_grid(list(recall(target)))
         rows = Target.read(as_batch(target, torch.float32, torch.device("cpu")))
         check_causes(int(rows.events.max()), self.causes)
-        self.begin_fit(rows, memories)
+        self.begin_fit(rows)
 
-    def settle_grid(self, memories: list[Memory]) -> None:
+    def settle_grid(self, memories: list[np.ndarray]) -> None:
         """Take the targets' grid if the net has none, and refuse any other.
 
         Arguments:
-            memories: what the targets remember.
+            memories: the cuts that the targets remember.
         """
         if not self.cells:
             if not memories:
@@ -220,15 +219,14 @@ class ISFNet(nn.Module):
                     "This target was copied, and no longer knows its grid. Pass "
                     "`duration_index=labtrans.cuts` to ISF, or set `net.cuts`."
                 )
-            self.cuts = memories[0].cuts
+            self.cuts = memories[0]
         check_memories(memories, self.grid)
 
-    def begin_fit(self, target: Target | None, memories: list[Memory]) -> None:
+    def begin_fit(self, target: Target | None) -> None:
         """Take the clock on which targets are made and, if untrained, their marginal hazard.
 
         Arguments:
             target: training rows, if the net is to start from them.
-            memories: what those rows remember.
         """
         if self._cuts.ndim == 1:
             self.set_extra_state(self._cuts[None])
@@ -236,7 +234,7 @@ class ISFNet(nn.Module):
             return
         self.start_at(marginal_rate(target, self.causes))
         if self._awaits_baseline:
-            self.baseline = baseline_offsets(target, self.grid, self.causes, memories).to(self.bias)
+            self.baseline = baseline_offsets(target, self.grid, self.causes).to(self.bias)
 
     def forward(
         self, *input: Inputs, window: Tensor | None = None, **named: Inputs
@@ -282,7 +280,7 @@ class ISFNet(nn.Module):
         return -math.log(self.cells or 1)  # About one expected event over the grid.
 
     def _code(self, sub: int) -> Tensor:
-        positions = torch.arange(2 * self.cells * sub + 1, dtype=torch.float64) / (2 * sub)
+        positions = torch.from_numpy(np.arange(2 * self.cells * sub + 1) / (2 * sub))
         return self.time_code(positions, self.cells, self.width).to(self.bias).contiguous()
 
     def _logits(

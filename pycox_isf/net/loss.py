@@ -32,7 +32,8 @@ class ISFLoss(nn.Module):
             logits: [n, causes, 2K + 1], at Simpson's nodes; the hazard per cell is their softplus.
             bounds: [n, 3], the positions A <= L <= R. L = R asks for the density there.
             events: [n], the cause; 0 means that nothing happened by L, so that S(R) counts as 0.
-            weights: [n]; they multiply the rows' terms.
+            weights: [n]; they multiply the rows' terms. With counts their mean is above 1, and
+                `ISF` divides by it; in a loop of your own, do that once for all rows.
 
         Returns:
             A scalar.
@@ -58,7 +59,7 @@ class RandomWalkLoss(ISFLoss):
         if not 0 <= strength < math.inf:
             raise ValueError(f"`strength` must be 0 or more, not {strength}.")
         self.strength = strength
-        self.log_widths = torch.tensor(Grid(cuts).widths).log()
+        self.log_widths = torch.from_numpy(Grid(cuts).widths).log()
 
     def forward(
         self, logits: Tensor, bounds: Tensor, events: Tensor, weights: Tensor | None = None

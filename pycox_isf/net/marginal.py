@@ -41,11 +41,9 @@ def marginal_rate(target: Target, causes: int) -> Tensor:
     return (events + PRIOR_EVENTS) / (target.exposure @ weights + PRIOR_EVENTS)
 
 
-def baseline_rates(
-    target: Target, grid: Grid, causes: int, subjects_per_weight: float = 1.0
-) -> np.ndarray:
+def baseline_rates(target: Target, grid: Grid, causes: int) -> np.ndarray:
     """The marginal hazard per position, [causes, nodes]."""
-    tally = _Tally(target.to(torch.float64), grid, causes, subjects_per_weight)
+    tally = _Tally(target.to(torch.float64), grid, causes)
     return np.array([_at_nodes(own, grid.widths) for own in tally.cell_rates()])
 
 
@@ -56,10 +54,10 @@ class _Tally:
     the row is exposed to the interval's end, and only the expected counts depend on the rates.
     """
 
-    def __init__(self, target: Target, grid: Grid, causes: int, subjects_per_weight: float) -> None:
+    def __init__(self, target: Target, grid: Grid, causes: int) -> None:
         self.grid = grid
         self.edges = np.arange(grid.cells + 1)
-        weights = target.row_weights.numpy() * subjects_per_weight
+        weights = target.row_weights.numpy()
         entry, lower, upper = target.bounds.numpy().T
         self.exposure = self._covered(self._in_cells(entry), self._in_cells(upper), weights)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 
+import joblib
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
@@ -52,9 +53,9 @@ def compare(
         X: the raw table; or a dict from names to `(X, y)` or a `Dataset`. Models get a matrix,
             filled, one-hot coded and standardised on their training rows, except a Pipeline or
             ISFEstimator, which prepares it itself.
-        y: outcomes of any kind.
+        y: outcomes of any kind. A row with a `count` is repeated, so that every model takes it.
         groups: a label shared by rows that must stay in one fold.
-        weights: how much each row counts, in fitting and in scoring.
+        weights: sampling or importance weights, for fitting and for scoring.
         folds: a number, a scikit-learn splitter, or (train, test) pairs of indices or masks.
         scores: your own, by name. Each is a function of `(model, x, y)` on the test rows, and may
             also take `y_train` and `weights`.
@@ -66,21 +67,25 @@ def compare(
     Returns:
         A row per data set, model and fold, with `c_td` and `ibs` (`likelihood_gain` for intervals
         and start-stop rows), your scores and `fit_seconds`. A model that fails has NaN scores and
-        the reason in `error`.
+        the reason in `error`. A score that a fold cannot have is NaN, with no error.
     """
     labelled = entrants.labelled(models)
     scorers = dict(scores or {})
     if taken := set(scorers) & {*NOT_SCORES, *HIGHER_IS_BETTER}:
         raise ValueError(f"The results have a column {taken.pop()!r}. Name your score otherwise.")
     folds = list(folds) if isinstance(folds, Iterator) else folds  # Each data set reads them.
+    keys = {
+        label: cache and caching.fingerprint(label, (model, scorers))
+        for label, model in labelled.items()
+    }
     jobs = []
     for name, data in _datasets(X, y, groups, weights).items():
         rows = Rows.read(data)
         splits = list(make_folds(rows, folds if data.folds is None else data.folds, seed))
-        of_data = cache and caching.fingerprint([rows, scorers, seed, _version()])
+        of_data = cache and joblib.hash([rows, seed, _version()])
         for label, model in labelled.items():
-            of_model = cache and caching.fingerprint(model)
-            job = _Job(name, label, model, rows, scorers, seed, cache, f"{of_data} {of_model}")
+            folder = cache if keys[label] else None
+            job = _Job(name, label, model, rows, scorers, seed, folder, f"{of_data} {keys[label]}")
             jobs += [delayed(job.run)(fold) for fold in splits]
     finished = Parallel(n_jobs, return_as="generator")(jobs)
     results = pd.DataFrame(tqdm(finished, "Fits", len(jobs), disable=not verbose))
@@ -127,7 +132,7 @@ class _Job:
             "data": self.data,
             "model": self.label,
             "fold": fold.number,
-            **dict.fromkeys([*standard_names(self.rows), *self.scorers, "fit_seconds"], np.nan),
+            **dict.fromkeys([*standard_names(self.rows.y), *self.scorers, "fit_seconds"], np.nan),
             "train_rows": len(fold.train),
             "test_rows": len(fold.test),
             "split": fold.fingerprint,

@@ -11,7 +11,7 @@ from sklearn.model_selection import BaseCrossValidator, check_cv
 from .._utils import validation
 from .._utils.types import Table, Vector
 from ..data.folds import split_folds
-from ..data.frames import as_table
+from ..data.frames import as_pandas, as_table
 from ..data.outcomes import Outcomes, OutcomesLike, read_subjects
 from ..data.trees import take
 from ..data.weights import read_weights
@@ -29,7 +29,7 @@ class Dataset:
         X: the raw table.
         y: outcomes of any kind.
         groups: a label shared by rows that must stay in one fold.
-        weights: how much each row counts, in fitting and in scoring.
+        weights: sampling or importance weights, for fitting and for scoring.
         folds: this data set's own, in place of the study's.
     """
 
@@ -42,26 +42,44 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Rows:
-    """A validated data set, or one side of a fold."""
+    """A validated data set, or one side of a fold. `sources` are the rows that these repeat."""
 
     x: Table
     y: Outcomes
     groups: np.ndarray | None
     weights: np.ndarray | None
+    sources: np.ndarray
 
     @classmethod
     def read(cls, data: Dataset) -> Rows:
         validation.same_order(data.X, data.y, data.groups, data.weights)
         y = Outcomes.read(data.y)
-        x = data.X if isinstance(data.X, pd.DataFrame | np.ndarray) else as_table(data.X)
+        x = as_pandas(data.X) if isinstance(data.X, pd.DataFrame | np.ndarray) else as_table(data.X)
         groups = None if data.groups is None else read_subjects(data.groups, "group")[1]
         validation.same_length(X=x, y=y, groups=y if groups is None else groups)
         weights = None if data.weights is None else read_weights(data.weights, len(y))
-        return cls(x, y, groups, weights)
+        sources, subjects = y.one_by_one()
+        rows = cls(x, y, groups, weights, np.arange(len(y)))
+        if y.count is not None:
+            rows = replace(rows[sources], y=subjects)
+        # Other libraries read weights as counts, so that their scale would matter.
+        return (
+            rows
+            if rows.weights is None
+            else replace(rows, weights=rows.weights / rows.weights.mean())
+        )
 
     def __getitem__(self, rows: np.ndarray) -> Rows:
         groups, weights = (None if c is None else c[rows] for c in (self.groups, self.weights))
-        return Rows(take(self.x, rows), self.y[rows], groups, weights)
+        return Rows(take(self.x, rows), self.y[rows], groups, weights, self.sources[rows])
+
+    def repeating(self, chosen: Vector) -> np.ndarray:
+        """These rows' numbers, for some of the user's as indices or a mask."""
+        chosen = np.asarray(chosen)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        starts, stops = np.searchsorted(self.sources, [chosen, chosen + 1])
+        sizes = stops - starts
+        return np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
 
     @property
     def together(self) -> np.ndarray:
@@ -81,6 +99,8 @@ def make_folds(rows: Rows, folds: Folds, seed: int) -> Iterator[Fold]:
     together = rows.together
     if isinstance(folds, int | np.integer):
         folds = split_folds(replace(rows.y, subject=together), int(folds), seed=seed)
+    elif not hasattr(folds, "split"):
+        folds = [(rows.repeating(train), rows.repeating(test)) for train, test in folds]
     every = np.arange(len(together))
     grouped = rows.groups is not None or rows.y.has_paths
     splits = check_cv(folds).split(rows.x, rows.y.events, together if grouped else None)

@@ -2,18 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from .._utils import validation
 from ..estimator.isf_estimator import ISFEstimator
+from ..estimator.sample import FOLDS
 from ..evaluation.adapters import Model
 from . import peers
-from .datasets import Rows
+from .datasets import Rows, make_folds
 from .plain_outcomes import durations_and_events
 
 type Entrant = str | BaseEstimator | Callable[..., Model]
@@ -37,7 +41,7 @@ def labelled(models: Entrants) -> dict[str, Entrant]:
 
 
 def prepares_itself(model: Entrant) -> bool:
-    return isinstance(getattr(model, "estimator", model), Pipeline | ISFEstimator)
+    return any(isinstance(part, Pipeline | ISFEstimator) for part in _parts(model))
 
 
 def fit(model: Entrant, rows: Rows) -> Model:
@@ -48,12 +52,43 @@ def fit(model: Entrant, rows: Rows) -> Model:
     estimator = clone(model, safe=False)
     if has_fit_parameter(estimator, "duration_col"):
         return _fit_lifelines(estimator, rows)
-    prefix, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else (None, estimator)
+    parts = _parts(estimator)
+    for part in parts:
+        if isinstance(part, ISFEstimator):
+            part.verbose = False  # The study has a bar of its own.
     options = {} if rows.weights is None else {"sample_weight": rows.weights}
-    if rows.groups is not None and has_fit_parameter(last, "groups"):
-        options["groups"] = rows.groups
-    named = {f"{prefix}__{name}" if prefix else name: value for name, value in options.items()}
-    return estimator.fit(rows.x, rows.y.for_estimators(), **named)
+    if rows.groups is not None or rows.y.has_paths:
+        options |= _keep_together(parts, rows)
+    if len(parts) == 1 or not options:
+        return estimator.fit(rows.x, rows.y.for_estimators(), **options)
+    with config_context(enable_metadata_routing=True):
+        for part, method in product(parts, ("fit", "score")):
+            if request := getattr(part, f"set_{method}_request", None):
+                takes = inspect.signature(request).parameters
+                request(**{name: True for name in options if name in takes})
+        return estimator.fit(rows.x, rows.y.for_estimators(), **options)
+
+
+def _parts(estimator: BaseEstimator) -> list[BaseEstimator]:
+    """An estimator, and all those within it."""
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return [estimator, *(value for value in settings.values() if hasattr(value, "fit"))]
+
+
+def _keep_together(parts: list[BaseEstimator], rows: Rows) -> dict[str, np.ndarray]:
+    """Give a search folds that part no group, and return the `groups` for the fit to take."""
+    trained_on = [np.arange(len(rows.y))]
+    for search in parts:
+        if isinstance(search, BaseSearchCV):
+            folds = list(make_folds(rows, search.cv or min(FOLDS, len(set(rows.together))), 0))
+            search.cv = [(fold.train, fold.test) for fold in folds]
+            trained_on += [fold.train for fold in folds]
+    takers = [part for part in parts if has_fit_parameter(part, "groups")]
+    if rows.groups is None or not takers:
+        return {}
+    # A few large groups give no folds to hold out, and nothing for a model to memorise.
+    few = min(len(set(rows.groups[own])) for own in trained_on) < FOLDS
+    return {} if few and isinstance(takers[0], ISFEstimator) else {"groups": rows.groups}
 
 
 def _label(model: Entrant) -> str:
@@ -76,11 +111,6 @@ def _fit_lifelines(fitter: BaseEstimator, rows: Rows) -> Model:
     y = rows.y
     if y.has_intervals or (y.events > 1).any():
         raise ValueError("Fit lifelines to intervals or competing risks in a function of (x, y).")
-    if y.entry.any() and getattr(fitter, "baseline_estimation_method", None) == "breslow":
-        raise ValueError(
-            "lifelines' Breslow baseline ignores late entry, so its curves would be wrong. Use "
-            'baseline_estimation_method="spline", or a parametric fitter.'
-        )
     roles = {
         "duration_col": y.lower,
         "event_col": y.events,

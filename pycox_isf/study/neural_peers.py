@@ -49,7 +49,7 @@ def best_net(kind: type[tt.Model], rows: Rows) -> tt.Model:
         warnings.filterwarnings("ignore", ROUTINE_WARNINGS)
         fits = [_fit_neural(kind, size, rows, stop) for size in SIZES]
         scores = pd.DataFrame(standard_scores(fit, rows[stop], rows.y) for fit in fits)
-    merits = sum(scores[name] * (1 if HIGHER_IS_BETTER[name] else -1) for name in scores)
+    merits = sum(scores[name].fillna(0) * (1 if HIGHER_IS_BETTER[name] else -1) for name in scores)
     return fits[int(np.argmax(merits))]
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from .._utils import validation
 from .scores import HIGHER_IS_BETTER
-from .summaries import check_paired, score_names
+from .summaries import by_fold, check_paired, score_names
 
 ROW_INCHES = 0.25
 
@@ -49,10 +49,11 @@ def ranks(
     higher = HIGHER_IS_BETTER.get(score) if higher_is_better is None else higher_is_better
     if higher is None:
         raise ValueError(f"Say which way {score!r} runs, with `higher_is_better`.")
-    for _, part in results.groupby("data"):
+    by_name = {}
+    for name, part in results.groupby("data"):
         check_paired(part)
-    by_fold = results.pivot(index=["data", "fold"], columns="model", values=score)
-    means = by_fold.groupby("data").agg(lambda scores: scores.mean(skipna=False))
+        by_name[name] = by_fold(part, score).mean(skipna=False)
+    means = pd.DataFrame(by_name).T.rename_axis("data")
     by_data = means.dropna(how="all").rank(axis=1, ascending=not higher, na_option="bottom")
 
     sets, models = by_data.shape

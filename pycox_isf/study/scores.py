@@ -25,8 +25,8 @@ MAX_CONCORDANCE_TIMES = 1000
 HIGHER_IS_BETTER = {"c_td": True, "ibs": False, "likelihood_gain": True}
 
 
-def standard_names(rows: Rows) -> list[str]:
-    return ["c_td", "ibs"] if rows.y.has_status else ["likelihood_gain"]
+def standard_names(y: Outcomes) -> list[str]:
+    return ["c_td", "ibs"] if y.has_status else ["likelihood_gain"]
 
 
 def standard_scores(model: Model, test: Rows, whole: Outcomes) -> dict[str, float]:
@@ -39,11 +39,12 @@ def standard_scores(model: Model, test: Rows, whole: Outcomes) -> dict[str, floa
         validation.refuse(
             np.isnan(risk), "A risk score is NaN", "Check that training worked.", risk=risk
         )
-        return {"c_td": harrells_concordance(risk, y, weights), "ibs": np.nan}
+        return {"c_td": _if_possible(harrells_concordance, risk, y, weights), "ibs": np.nan}
     with warnings.catch_warnings():  # The latest events of a fold may lie anywhere.
         warnings.filterwarnings("ignore", ".* beyond follow-up")
         if not whole.has_status:
-            return {"likelihood_gain": likelihood_gain(as_predictor(model), test.x, y, weights)}
+            gain = _if_possible(likelihood_gain, as_predictor(model), test.x, y, weights)
+            return {"likelihood_gain": gain}
         return _curve_scores(model, test.x, y, weights, whole.causes)
 
 
@@ -55,7 +56,7 @@ def own_scores(scorers: Scorers, model: Model, test: Rows, train: Rows) -> dict[
             key: offered[key] for key in inspect.signature(scorer).parameters if key in offered
         }
         try:
-            found[name] = float(scorer(model, test.x, test.y.to_records(), **asked))
+            found[name] = _if_possible(scorer, model, test.x, test.y.to_records(), **asked)
         except Exception as error:
             raise RuntimeError(f"Your score {name!r} raised {error!r}") from error
     return found
@@ -66,17 +67,30 @@ def _curve_scores(
 ) -> dict[str, float]:
     exits = y.lower[weights > 0]
     grid = np.linspace(exits.min(), np.quantile(exits, BRIER_END), BRIER_TIMES)
-    known = Recording.of(y, weights).earlier(grid)
+    known = Recording.learn(y).earlier(grid)
     seen = np.unique(y.lower[y.happened])
     times = np.unique(np.r_[y.origin, known, seen[:: len(seen) // MAX_CONCORDANCE_TIMES + 1]])
     if causes == 1:
         one = EvalSurv(survival_frame(model, x, times), y, weights=weights)
-        return {"c_td": one.concordance_td("half_ties"), "ibs": one.integrated_brier_score(grid)}
+        return {
+            "c_td": _if_possible(one.concordance_td, "half_ties"),
+            "ibs": _if_possible(one.integrated_brier_score, grid),
+        }
     cif = np.moveaxis(as_predictor(model).incidence(x, times), 0, -1)
     if len(cif) == 1:
         raise ValueError("The outcomes have several causes, and this model tells none apart.")
     # A cause that the training rows lacked is predicted never to occur.
     cif = np.pad(cif, [(0, max(causes - len(cif), 0)), (0, 0), (0, 0)])
     several = EvalCompeting(cif, times, y, weights=weights)
-    briers = [several.integrated_brier_score(cause + 1, grid) for cause in range(causes)]
-    return {"c_td": over_causes(several.concordance_td, y, weights), "ibs": float(np.mean(briers))}
+    briers = [
+        _if_possible(several.integrated_brier_score, cause + 1, grid) for cause in range(causes)
+    ]
+    concordance = _if_possible(over_causes, several.concordance_td, y, weights)
+    return {"c_td": concordance, "ibs": float(np.mean(briers))}
+
+
+def _if_possible[**P](score: Callable[P, float], *args: P.args, **kwargs: P.kwargs) -> float:
+    try:
+        return float(score(*args, **kwargs))
+    except validation.NoScore:
+        return np.nan

@@ -22,7 +22,8 @@ def summary(
     """Each model's means, and its paired differences from one of them.
 
     Folds share training rows, so intervals use Nadeau and Bengio's corrected variance. A model that
-    failed on any fold has no mean, since the folds that it finished may be the easy ones.
+    failed on any fold has no mean, since the folds that it finished may be the easy ones. A fold
+    in which no model has a score is left out of that score.
 
     Arguments:
         results: from `compare`.
@@ -47,9 +48,9 @@ def summary(
     overlap = results.test_rows.mean() / results.train_rows.mean()
     table: dict[str, pd.Series] = {}
     for score in score_names(results):
-        wide = results.pivot(index="fold", columns="model", values=score)[labels]
+        wide = by_fold(results, score)[labels]
         for name, values in (score, wide), (f"{score}_diff", wide.sub(wide[reference], axis=0)):
-            error = np.sqrt(values.var(skipna=False) * (1 / len(values) + overlap))
+            error = np.sqrt(values.var(skipna=False) * (1 / max(len(values), 1) + overlap))
             margin = stats.t.ppf(high, len(values) - 1) * error
             mean = values.mean(skipna=False)
             table |= {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
@@ -87,6 +88,15 @@ def plot(
 
 def score_names(results: pd.DataFrame) -> tuple[str, ...]:
     return tuple(name for name in results.select_dtypes("number") if name not in NOT_SCORES)
+
+
+def by_fold(results: pd.DataFrame, score: str) -> pd.DataFrame:
+    """One data set's scores, with a column per model, in the folds that can have this one."""
+    wide = results.pivot(index="fold", columns="model", values=score)
+    if "error" not in results:
+        return wide.dropna(how="all")
+    all_failed = results.error.notna().groupby(results.fold).all()
+    return wide[wide.notna().any(axis=1) | all_failed]
 
 
 def check_paired(results: pd.DataFrame) -> None:

@@ -1,7 +1,10 @@
+import warnings
+from decimal import Decimal
 from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from pycox_isf.data.columns import Columns, standardise
@@ -67,7 +70,8 @@ def test_codes_keep_their_level_when_a_gap_makes_them_floats():
     ("name", "recode"),
     [
         ("site", lambda c: c.str[1]),
-        ("smoker", lambda c: c + 1),
+        ("smoker", lambda c: c * 100 + 100),
+        ("age", lambda c: c * 12),
         ("age", lambda c: c * 365),
         ("age", lambda c: c / 18),
     ],
@@ -95,7 +99,14 @@ def test_the_subjects_id_is_no_feature(column):
 
 
 @pytest.mark.parametrize(
-    "levels", [["May", "June"], ["10-19", "20-29"], ["SEPT9", "OCT4"], [*ascii_lowercase]]
+    "levels",
+    [
+        ["May", "June"],
+        ["10-19", "20-29"],
+        ["SEPT9", "OCT4"],
+        ["1.2.10", "1.3.11", "2.1.12"],
+        [*ascii_lowercase],
+    ],
 )
 def test_categories_are_taken_for_nothing_else(levels):
     table = pd.DataFrame({"kind": np.random.default_rng(0).choice(levels, 200)})
@@ -148,3 +159,42 @@ def test_a_lone_value_is_judged_by_the_columns_own_tail(rng):
     columns.transform(pd.DataFrame({"age": [105], "marker": [10 * table.marker.max()]}))
     with pytest.warns(UserWarning, match="'age' ran from"):
         columns.transform(pd.DataFrame({"age": [58 * 12], "marker": [1.0]}))
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        CLEAN[:12].assign(age=np.linspace(12, 16, 12)),
+        CLEAN[:12].assign(age=np.linspace(150, 170, 12)),
+        CLEAN.assign(smoker=np.r_[2, np.zeros(199)]),
+        CLEAN.assign(smoker=CLEAN.smoker + 1),
+        CLEAN[:12].assign(site="Oslo"),
+        CLEAN[:12].assign(site=["NA", *"abcdefghijk"]),
+    ],
+)
+def test_extrapolation_warns_and_does_not_depend_on_the_batch(new):
+    with pytest.warns(UserWarning, match="training"):
+        whole = matrix(CLEAN, new)
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(
+            whole[:3], [matrix(CLEAN, new[k : k + 1])[0] for k in range(3)]
+        )
+
+
+def test_a_share_between_a_flags_values_is_fair():
+    assert matrix(CLEAN[["smoker"]], pd.DataFrame({"smoker": [0.05, *[0] * 20]}))[0] > 0
+
+
+def test_a_life_tables_few_rows_for_each_level_are_no_ids():
+    table = pd.DataFrame({"region": [f"R{k}" for k in range(40)] * 2})
+    assert len(Columns.fit(table, counts=np.full(80, 500)).levels["region"].common) == 40
+
+
+def test_arrows_decimals_and_views_of_text():
+    holed = CLEAN.mask(np.arange(200)[:, None] == [0, 1, 2])
+    ages = [None if np.isnan(age) else Decimal(age) for age in holed.age]
+    sites = pa.array(holed.site, pa.string(), from_pandas=True).cast(pa.string_view())
+    table = pa.table({"age": ages, "smoker": holed.smoker, "site": sites})
+    np.testing.assert_array_equal(
+        matrix(table.to_pandas(types_mapper=pd.ArrowDtype)), matrix(holed)
+    )

@@ -145,7 +145,7 @@ def test_device_tensors_serve_wherever_arrays_do(device, competing):
             "Brier": scores.brier_score(put(np.array(TIMES[:2]))),
             "concordance": by_cause.concordance_td(1),
             "report": evaluation.validate(
-                model, rows, y, 4, cause=1, weights=put(1.0 + events)
+                model, rows, y, 4, cause=1, weights=put(0.5 + events)
             ).scores,
             "chunks": evaluation.score_in_chunks(model, rows, first, TIMES[:2]),
             "ratio": diagnostics.hazard_ratio(*contrast),

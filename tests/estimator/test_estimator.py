@@ -141,7 +141,7 @@ def test_a_weighted_score_is_that_of_repeated_rows(fitted):
     counts = np.arange(500) % 4
     repeated = np.arange(500).repeat(counts)
     expected = model.score(table.iloc[repeated], y[repeated])
-    assert model.score(table, y, counts) == pytest.approx(expected, abs=1e-4)
+    assert model.score(table, y, counts / 7) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_summary_tells_what_the_fit_saw(data):
@@ -212,7 +212,7 @@ def test_every_format_opens_for_ever(version):
 def test_weights_shift_the_curve_as_repeated_rows_would():
     times = np.random.default_rng(0).exponential(np.tile([1, 5], 1000))
     y, x = censor(times, end=6), np.zeros((2000, 1))
-    model = quick().fit(x, y, sample_weight=np.tile([9, 1], 1000))
+    model = quick().fit(x, y, sample_weight=np.tile([1.8, 0.2], 1000))
     expected = 0.9 * np.exp(-2) + 0.1 * np.exp(-2 / 5)
     assert model.predict_surv(x[:1], times=2).item() == pytest.approx(expected, abs=0.025)
 

@@ -26,7 +26,9 @@ def test_a_life_table_equals_its_rows(rng):
     rows = pd.DataFrame({"arm": arm, "month": months.clip(max=6), "died": months <= 6})
     table = rows.value_counts().reset_index()
     by_rows = estimate(rows[["arm"]], (rows.month, rows.died))
-    by_counts = estimate(table[["arm"]], (table.month, table.died), sample_weight=table["count"])
+    by_counts = estimate(
+        table[["arm"]], right_censored(table.month, table.died, count=table["count"])
+    )
     arms = pd.DataFrame({"arm": [0, 1]})
     surv = by_counts.predict_surv(arms, 6)
     assert surv[:, 0] == pytest.approx([0.617, 0.269], abs=0.015)
@@ -64,18 +66,19 @@ def test_rows_that_coincide_by_chance_are_all_subjects(rng):
 def test_a_surveys_rows_are_one_subject_each(rng, least, most, decimals, ages):
     x = np.c_[rng.integers(2, size=3000), rng.integers(ages, size=3000)]
     y = observed(np.ceil(rng.exponential(5 + 5 * x[:, 0])), 5)
-    weights = rng.uniform(least, most, 3000).round(decimals)
+    weights = rng.uniform(least, most, 3000).round(decimals) / 7
     model = estimate(x, y, sample_weight=weights)
     assert 2300 < worth(model) <= 3000
     assert model.predict_surv([[0, 0], [1, 0]], 5)[:, 0] == pytest.approx([0.37, 0.61], abs=0.06)
 
 
-@pytest.mark.parametrize("counts", [[100, 100, 100, 900], [100, 99.5, 100, 900], [500, 0, 0, 500]])
+@pytest.mark.parametrize("counts", [[100, 100, 100, 900], [100, 99, 100, 900], [500, 0, 0, 500]])
 @pytest.mark.parametrize("as_rows", [False, True])
 def test_the_smallest_tables_of_counts(counts, as_rows):
     x, y = np.array([[0], [0], [1], [1]]), right_censored([1] * 4, [1, 0, 1, 0])
-    rows = np.arange(4).repeat(np.ceil(counts).astype(int))
-    model = estimate(x[rows], y[rows]) if as_rows else estimate(x, y, sample_weight=counts)
+    counted = right_censored([1] * 4, [1, 0, 1, 0], count=counts)
+    rows = np.arange(4).repeat(counts)
+    model = estimate(x[rows], y[rows]) if as_rows else estimate(x, counted)
     alive = np.divide(counts[1::2], np.add(counts[::2], counts[1::2]))
     assert model.predict_surv([[0], [1]], 1)[:, 0] == pytest.approx(alive, abs=0.025)
 
@@ -151,3 +154,43 @@ def test_a_group_is_held_out_whole(data, rng):
 def test_groups_that_cannot_work(data, groups, message):
     with pytest.raises(ValueError, match=message):
         estimate(data[0], data[1:], groups=groups)
+
+
+def test_a_daily_life_table_of_400_000(rng):
+    arm = rng.integers(2, size=400_000)
+    life, closing = rng.exponential(600 * np.exp(-0.3 * arm)), np.where(arm, 360, 365)
+    rows = pd.DataFrame(
+        {"arm": arm, "day": np.ceil(life.clip(max=closing)), "died": life <= closing}
+    )
+    table = rows.value_counts().reset_index()
+    model = estimate(table[["arm"]], right_censored(table.day, table.died, count=table["count"]))
+    found = model.predict_surv([[0], [1]], 300)[:, 0]
+    assert found == pytest.approx(np.exp(-0.5 * np.exp([0, 0.3])), abs=0.01)
+    assert worth(model) == 400_000
+
+
+def test_survey_weights_on_few_rows_of_flags_are_no_counts(rng):
+    x = rng.integers(2, size=(128, 2))
+    y = observed(rng.exponential(10, 128), rng.uniform(0, 25, 128))
+    weights = rng.uniform(500, 5000, 128)
+    large, small = (estimate(x, y, sample_weight=k * weights) for k in (1, 1e-4))
+    assert large.predict_surv(x, 7) == pytest.approx(small.predict_surv(x, 7), abs=1e-3)
+    assert worth(large) < 128
+
+
+@pytest.mark.parametrize("flags", [4, 8])
+def test_rows_of_flags_that_share_a_continuous_time_are_copies(rng, flags):
+    x, y = rng.integers(2, size=(300, flags)), observed(rng.exponential(10, 300), np.inf)
+    rows = np.arange(300).repeat(3)
+    model = estimate(x[rows], y[rows])
+    assert worth(model) == 300
+    assert abs(model.predict_surv(x, 7) - np.exp(-0.7)).mean() < 0.06
+
+
+@pytest.mark.parametrize("size", [5, 50])
+def test_batches_that_fail_together_under_a_strong_effect_are_no_copies(rng, size):
+    stress = rng.uniform(-1, 1, 100).repeat(size)
+    weeks = np.ceil(10 * np.exp(-stress) * rng.weibull(8, len(stress)))
+    y = Outcomes.read(observed(weeks, 20))
+    sample = Sample.gather(stress[:, None], y, np.ones(len(y)), None, rng)
+    assert sample.y.counts.sum() > 0.9 * len(y)

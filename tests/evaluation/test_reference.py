@@ -41,7 +41,14 @@ def test_every_score_is_rs(data):
     model = SimpleNamespace(
         predict_surv_df=lambda x, times: pd.DataFrame((1 - x.T) ** (times[:, None] / horizon))
     )
-    found = evaluation.validate(model, risk[:, None], y, horizon, cause).scores
+    found = evaluation.validate(
+        model,
+        risk[:, None],
+        y,
+        horizon,
+        cause,
+        calibration="cox" if data is mclernon else "horizon",
+    ).scores
     expected = pd.read_csv(REFERENCE / "scores.csv", index_col=[0, 1]).value[data.__name__]
     np.testing.assert_allclose(found.estimate, expected[found.index], atol=0.002)
     errors = expected.filter(like="_error").rename(lambda name: name.removesuffix("_error"))

@@ -18,17 +18,18 @@ from benchmarks.validation import FIRST, cohort, model_of
 from pycox_isf import (
     EvalSurv,
     ISFEstimator,
+    competing_risks,
     diagnostics,
     interval_censored,
     right_censored,
     start_stop,
 )
 from pycox_isf.data.outcomes import Outcomes
-from pycox_isf.evaluation import survival_frame, validate
+from pycox_isf.evaluation import Censoring, survival_frame, validate
 from pycox_isf.evaluation.binned import Bins
 from pycox_isf.simulate import Weibull, censor
 
-from ..helpers import split_rows
+from ..helpers import observed, split_rows
 
 TRUE = model_of(FIRST)
 STEEP = model_of(Weibull(0.1, 1.2, [1.4, -0.8]))
@@ -86,12 +87,11 @@ def test_counts_are_subjects_and_copies_in_a_group_are_not(rng):
     table = rows.value_counts().reset_index()
 
     def report(rows, **options):
-        return validate(TRUE, rows[[0, 1]].to_numpy(), (rows.year, rows.year < 5), 3, **options)
+        y = right_censored(rows.year, rows.year < 5, count=rows.get("count"))
+        return validate(TRUE, rows[[0, 1]].to_numpy(), y, 3, **options)
 
     plain = report(rows)
-    np.testing.assert_allclose(
-        report(table, weights=table["count"]).scores, plain.scores, atol=1e-4
-    )
+    np.testing.assert_allclose(report(table).scores, plain.scores, atol=1e-4)
     np.testing.assert_allclose(
         report(rows, weights=np.full(2000, 700)).scores, plain.scores, atol=1e-4
     )
@@ -145,7 +145,7 @@ def test_the_marginal_curve_of_intervals_is_turnbulls():
     y = Outcomes.read(
         interval_censored(*np.repeat([[0, 1, 0, 2], [1, 2, 2, np.inf]], [3, 3, 6, 8], 1))
     )
-    bins = Bins.lay(y, np.ones(20), 2)
+    bins = Bins.lay(y, 2)
     risks = bins.risk(bins.observed(torch.ones(20).double()), np.array([1, 2]), None)
     assert risks.numpy() == pytest.approx([0.3, 0.6], abs=1e-3)
 
@@ -245,6 +245,8 @@ def test_a_model_with_one_prediction_for_all():
         ({"cause": 2}, "No event of cause 2"),
         ({"X": np.zeros((3, 2))}, "`X` has 3"),
         ({"X": np.full((9, 2), np.nan)}, "NaN"),
+        ({"weights": np.arange(9)}, "count="),
+        ({"calibration": "loess"}, "must be one of"),
         ({"level": 95}, "between 0 and 1"),
     ],
 )
@@ -252,3 +254,47 @@ def test_mistakes(options, message):
     y = right_censored(np.arange(1, 10), np.arange(1, 10) % 2)
     with pytest.raises(ValueError, match=message):
         validate(**{"model": TRUE, "X": np.zeros((9, 2)), "y": y, "horizon": 4} | options)
+
+
+def test_the_slope_is_taken_at_the_horizon_unless_coxs_is_named(rng):
+    """The effect ends after the first year."""
+    x = rng.normal(size=(3000, 1))
+    life = rng.exponential(10 * np.exp(-1.5 * x[:, 0]))
+    y = observed(np.where(life > 1, 1 + rng.exponential(10, 3000), life), rng.uniform(0, 30, 3000))
+    cox = CoxPHSurvivalAnalysis().fit(x, Outcomes.read(y).to_sksurv())
+    default, given, named = (
+        validate(cox, x, y, 10, **options)
+        for options in ({}, {"censoring": Censoring(y)}, {"calibration": "cox"})
+    )
+    assert given.scores.estimate.slope == pytest.approx(default.scores.estimate.slope, abs=0.05)
+    assert default.scores.high.slope < 0.8 < 1 < named.scores.estimate.slope
+    assert "at the horizon" in repr(default)
+    assert "by Cox's model" in named._repr_html_()
+
+
+def test_coxs_calibration_refuses_a_cause_among_others():
+    y = competing_risks(np.arange(1, 10), np.arange(9) % 3)
+    with pytest.raises(ValueError, match="ignores competing events"):
+        validate(TRUE, np.zeros((9, 2)), y, 4, cause=1, calibration="cox")
+
+
+@pytest.mark.parametrize(
+    ("deaths", "options", "reason"),
+    [
+        (1, {}, "too few events"),
+        (9, {}, "in effect 9 independent"),
+        (40, {"groups": np.arange(300) // 10}, "in effect 4 independent"),
+        (40, {"weights": np.r_[100.5, np.ones(299)]}, "too few events"),
+        (295, {}, "too few subjects without one"),
+    ],
+)
+def test_with_few_events_the_limits_are_absent_and_the_report_says_why(
+    rng, deaths, options, reason
+):
+    y = observed(np.where(np.arange(300) < deaths, rng.uniform(1, 8, 300), 11), 10)
+    report = validate(TRUE, rng.normal(size=(300, 2)), y, 9, other=STEEP, **options)
+    for table in report.scores, report.other.scores, report.differences:
+        assert table.drop("harrell_c")[["low", "high"]].isna().all(axis=None)
+        assert np.isnan(table.low.harrell_c) == (deaths < 295)
+        assert np.isfinite(table.estimate.auc)
+    assert reason in repr(report)

@@ -78,7 +78,7 @@ def test_weights_are_repeated_rows(rng, causes):
     counts = rng.integers(4, size=60)
     repeated = np.arange(60).repeat(counts)
     expected = all_scores(cif, repeated, y[repeated])
-    np.testing.assert_allclose(all_scores(cif, np.arange(60), y, counts), expected, atol=1e-5)
+    np.testing.assert_allclose(all_scores(cif, np.arange(60), y, counts / 7), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("causes", [1, 2])

@@ -7,13 +7,14 @@ from sklearn.model_selection import train_test_split
 from sksurv.util import Surv
 
 from pycox_isf import (
-    ISFLoss,
     LabTransISF,
     competing_risks,
     interval_censored,
     right_censored,
     start_stop,
 )
+
+from ..helpers import build
 
 
 @pytest.mark.parametrize("arguments", [(20,), (12, "quantiles"), (7, "equidistant", 1e-3)])
@@ -68,12 +69,16 @@ def test_the_same_grid_gives_the_same_target_however_it_is_asked_for():
     np.testing.assert_equal(LabTransISF(labtrans.cuts).transform(days, days < 90), expected)
 
 
-def test_float32_round_off_is_tied_but_float32_data_is_not():
-    rng = np.random.default_rng(0)
-    age = rng.uniform(50, 80, 2000).astype("float32")
-    months = (rng.integers(1, 7, 2000) / 12).astype("float32")
-    assert len(set(right_censored(age + months - age, age > 0).lower)) == 6
-    np.testing.assert_array_equal(right_censored(age, age > 0).lower, age)
+@pytest.mark.parametrize(
+    "times", [10**15 + np.arange(50), np.r_[1, 2, 3, 10**12], np.float32([5, 6, 2**24])]
+)
+def test_whole_numbers_are_never_tied(times):
+    np.testing.assert_array_equal(right_censored(times, times > 0).lower, times)
+
+
+def test_ties_do_not_chain():
+    times = np.r_[1 + 1e-8 * np.arange(10), 2:10]
+    np.testing.assert_array_equal(right_censored(times, times > 0).lower, times)
 
 
 def test_calendar_seconds_are_not_taken_for_round_off():
@@ -115,16 +120,39 @@ def test_default_grid_does_not_depend_on_the_unit(seed):
 
 
 @pytest.mark.parametrize("grid", [(), (9, "quantiles"), (9,)])
-def test_weights_are_repeated_rows(data, grid):
-    y, weights = right_censored(*data[1:]), np.random.default_rng(0).integers(0, 4, 300)
-    y, weights = y[y.lower < 12], weights[y.lower < 12]
-    weights[y.lower.argmax()] = 1
-    weighted, repeated = LabTransISF(*grid), LabTransISF(*grid)
-    targets = weighted.fit_transform(y, weights=weights), repeated.fit_transform(y.repeat(weights))
-    np.testing.assert_allclose(weighted.cuts, repeated.cuts)
-    logits = torch.randn(1, 1, 2 * len(weighted.cuts) - 1)
-    losses = [ISFLoss()(logits.expand(len(t[0]), 1, -1), *map(torch.tensor, t)) for t in targets]
-    torch.testing.assert_close(*losses)
+def test_counts_are_repeated_rows(data, grid):
+    (x, durations, events), counts = data, np.random.default_rng(0).integers(0, 40, 300)
+    y, rows = right_censored(durations, events, count=counts), np.arange(300).repeat(counts)
+    logs = []
+    for features, outcomes in (x, y), (x[rows], (durations[rows], events[rows])):
+        torch.manual_seed(0)
+        model, target = build(3, outcomes, *grid, net=torch.nn.Linear(3, 32))
+        model.optimizer = torch.optim.SGD(model.net.parameters(), 0.1)  # It sees the loss's scale.
+        options = {"val_data": (features, target), "val_batch_size": 70, "verbose": False}
+        logs.append(model.fit(features, target, len(rows), 3, **options).to_pandas())
+    np.testing.assert_allclose(*logs, rtol=1e-4)
+
+
+def test_small_batches_of_a_life_table_give_its_curve():
+    deaths = np.round(1000 * 0.97 ** np.arange(12))
+    y = right_censored(np.r_[1:13, 12], np.arange(13) < 12, count=np.r_[deaths, 30_000])
+    x = np.zeros((13, 1))
+    model, target = build(1, y, net=torch.nn.Linear(1, 32), lr=0.002)
+    model.fit(x, target, 2, 40, verbose=False)
+    alive = 30_000 / y.count.sum()
+    assert model.predict_surv(x[:1], times=12).item() == pytest.approx(alive, abs=0.02)
+
+
+def test_a_copied_target_keeps_its_counts(data):
+    x, durations, events = data
+    y = right_censored(np.ceil(durations), events, count=np.arange(20, 320))
+    curves = []
+    for copied in False, True:
+        torch.manual_seed(0)
+        model, target = build(3, y)
+        model.fit(x, tuple(map(torch.tensor, target)) if copied else target, verbose=False)
+        curves.append(model.predict_surv(x[:5]))
+    np.testing.assert_allclose(*curves, atol=1e-6)
 
 
 def test_labels_as_users_hold_them(data):
@@ -195,6 +223,12 @@ def edited(**fields):
         (lambda: LabTransISF([2, 4]).fit([1, 3], [1, 1]), "Start the cuts at 0"),
         (lambda: LabTransISF().fit([0, 0], [1, 0]), "holds no time"),
         (lambda: LabTransISF().fit([1], [1], weights=[-1]), "`weights` is negative"),
+        (lambda: LabTransISF().fit([1, 2], [1, 1], weights=[1, 10]), "count=.*by their mean"),
+        (lambda: right_censored([1, 2], [1, 1], count=[1, 2.5]), "not a whole number.*weights"),
+        (lambda: right_censored([1, 2], [1, 1], count=[1, np.nan]), "`count` is negative"),
+        (lambda: right_censored([1, 2], [1, 1], count=[1]), "`count` has 1"),
+        (lambda: start_stop([7, 7], [0, 1], [1, 2], [0, 1], count=[2, 3]), "subject=7.*own ID"),
+        (lambda: LabTransISF().fit(right_censored([1], [1], count=[0])), "positive count"),
         (lambda: LabTransISF().transform([1], [1]), "Call `fit`"),
     ],
 )

@@ -1,22 +1,28 @@
+import importlib
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
+from typing import ClassVar
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from matplotlib.figure import Figure
 from scipy import stats
-from sklearn.model_selection import KFold
+from sklearn import config_context
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.svm import FastSurvivalSVM
 
-from pycox_isf import competing_risks, study
+from pycox_isf import ISFEstimator, competing_risks, right_censored, study
 from pycox_isf.data.outcomes import Outcomes
+from pycox_isf.estimator import progress
 from pycox_isf.study import peers
 
 from ..helpers import build, simulated
@@ -224,3 +230,119 @@ def test_the_cache_knows_when_anything_has_changed(data):
     first, again = ([variant() for variant in variants] for _ in range(2))
     assert first == again
     assert len(set(first)) == len(variants)
+
+
+def scores_of(models, data, **options):
+    options = {"folds": 2, "cache": "cache", "verbose": False} | options
+    return study.compare(models, data[0], data[1:], **options).groupby("model").c_td.mean()
+
+
+def test_the_cache_tells_fitted_models_and_nets_apart(data):
+    def always(model):
+        return lambda x, y: model
+
+    def by_net(net):
+        return lambda x, y: SimpleNamespace(predict=lambda x: net(torch.tensor(x)))
+
+    y = Outcomes.read(data[1:]).to_sksurv()
+    models = {}
+    for sign in 1, -1:
+        net = torch.nn.Linear(3, 1)
+        net.weight.data = sign * torch.tensor([[0.8, -0.5, 0]])
+        models[f"Cox {sign}"] = always(CoxPHSurvivalAnalysis().fit(sign * data[0], y))
+        models[f"net {sign}"] = by_net(net)
+    found = scores_of(models, data)
+    assert found[["Cox 1", "net 1"]].min() > 0.65 > 0.35 > found[["Cox -1", "net -1"]].max()
+
+
+@pytest.mark.parametrize("edit", [("sign=1", "sign=-1"), ("x[:, 0]", "-x[:, 0]")])
+def test_the_cache_sees_into_the_users_own_modules(data, monkeypatch, edit):
+    source = """
+from types import SimpleNamespace
+settings = SimpleNamespace(sign=1, activation=lambda x: x)
+def risk(x):
+    return settings.sign * x[:, 0]
+def recipe(x, y):
+    return SimpleNamespace(predict=risk)
+"""
+    monkeypatch.syspath_prepend(Path.cwd())
+    found = []
+    for text in source, source.replace(*edit):
+        Path("recipes.py").write_text(text)
+        sys.modules.pop("recipes", None)
+        importlib.invalidate_caches()
+        found.append(scores_of(importlib.import_module("recipes").recipe, data).item())
+    del sys.modules["recipes"]
+    assert found[0] == pytest.approx(1 - found[1])
+    assert found[0] > 0.6
+
+
+def test_what_cannot_be_hashed_is_not_cached(data):
+    lock = threading.Lock()
+
+    def recipe(x, y):
+        with lock:
+            return SimpleNamespace(predict=lambda x: x[:, 0])
+
+    with pytest.warns(UserWarning, match="recipe is not cached"):
+        assert scores_of(recipe, data).item() > 0.6
+    assert not Path("cache").exists()
+
+
+def test_a_score_that_a_fold_cannot_have_is_missing_and_no_failure(rng):
+    y = right_censored(rng.uniform(1, 60, 200), np.arange(200) < 6)
+    sets = {name: (rng.normal(size=(200, 1)), y) for name in "ab"}
+    results = study.compare(["Cox", FastSurvivalSVM()], sets, folds=10, verbose=False)
+    assert results.error.count() == 0
+    assert results.c_td.isna().mean() >= 0.4
+    assert np.isfinite(study.summary(results).loc[("a", "Cox"), ["c_td", "c_td_low", "ibs"]]).all()
+    assert study.ranks(results).by_data.shape == (2, 2)
+
+
+class Recorder(ISFEstimator):
+    fits: ClassVar = []
+
+    def fit(self, X, y, sample_weight=None, groups=None):
+        self.fits.append((groups, sample_weight))
+        return super().fit(X, y, sample_weight, groups)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("wrap", ["search", "pipeline", "both"])
+def test_groups_and_weights_reach_a_searchs_splitter_and_its_fits(data, rng, wrap, routing):
+    model, name = Recorder(n_splits=1, max_epochs=1), "max_epochs"
+    if wrap != "search":
+        model, name = make_pipeline(StandardScaler(), model), f"recorder__{name}"
+    if wrap != "pipeline":
+        model = GridSearchCV(model, {name: [1]}, cv=2)
+    Recorder.fits.clear()
+    with config_context(enable_metadata_routing=routing):
+        options = {"groups": np.arange(300) % 30, "weights": rng.uniform(1, 2, 300)}
+        assert scores_of(model, data, cache=None, **options).item() > 0.6
+    assert len(Recorder.fits) == (2 if wrap == "pipeline" else 6)
+    for groups, weights in Recorder.fits:
+        assert (np.unique_counts(groups).counts == 10).all()
+        assert len(weights) == len(groups)
+
+
+def test_five_sites_as_groups_and_in_silence(data, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_BAR", 0)
+    found = scores_of("ISFEstimator", data, cache=None, folds=5, groups=np.arange(300) % 5)
+    assert found.item() > 0.65
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_counts_are_studied_as_their_rows(data, rng, given):
+    (x, durations, events), counts = data, rng.integers(4, size=300)
+    rows, test = np.arange(300).repeat(counts), np.arange(300) % 3 == 0
+    counted, repeated = (
+        study.compare(
+            "Cox", x[own], y, folds=[(~test[own], test[own])] if given else 3, verbose=False
+        )
+        for own, y in [
+            (slice(None), right_censored(durations, events, count=counts)),
+            (rows, right_censored(durations[rows], events[rows])),
+        ]
+    )
+    pd.testing.assert_frame_equal(*(r.drop(columns="fit_seconds") for r in (counted, repeated)))

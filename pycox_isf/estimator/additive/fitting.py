@@ -15,7 +15,7 @@ from ..rows import Rows
 from ..views import View
 from .curvature import Likelihood
 from .interactions import with_interactions
-from .newton import Goal, Solution, doubting, solve
+from .newton import Goal, Solution, doubting, line_search, solve
 from .posterior import Posterior
 from .priors import Prior
 from .terms import Family, Terms
@@ -28,6 +28,7 @@ DETAIL_FREQUENCY = 5.0  # Radians in one of the kernel's length scales.
 MAX_DETAIL_VARIANCE = 4.0
 ROUGHLY = Goal(learning=1, nats=2.0)
 CLOSELY = Goal(learning=2, nats=0.05)
+SAFE_STEP = 3.0  # In a log hazard.
 FIRST_WORK = 0.25  # Of the progress bar.
 
 
@@ -45,12 +46,19 @@ class AdditiveFit:
         """The mode had `fold` been left out, by one Newton step from that of all rows."""
         solution = self.solution
         held = np.flatnonzero(self.rows.fold == fold)
-        own = Likelihood(self.design.take(held), self.rows.target[held], self.rows.marginal)
+        design = self.design.take(held)
+        own = Likelihood(design, self.rows.target[held], self.rows.marginal)
         point = own.at(solution.mode)
         rest = map(sub, solution.information, own.information(point), strict=False)
         posteriors = map(Posterior, rest, solution.precision, strict=False)
-        steps = list(map(Posterior.solve, posteriors, point.slope, strict=False))
-        return (solution.mode - torch.stack(steps)).float()
+        step = -torch.stack(list(map(Posterior.solve, posteriors, point.slope, strict=True)))
+        if not (design.log_ratios(step.float()).abs() > SAFE_STEP).any():
+            return (solution.mode + step).float()
+        # With intervals the likelihood is not concave, and a long step may lead anywhere.
+        kept = np.flatnonzero(self.rows.fold != fold)
+        others = Likelihood(self.design.take(kept), self.rows.target[kept], self.rows.marginal)
+        found = line_search(others, others.at(solution.mode), step, solution.precision)
+        return found.coefficients.float()
 
     def deviations(self, count: int, generator: torch.Generator) -> Tensor:
         """Draws from the posterior less its mode, [count, causes, coefficients]."""
@@ -58,8 +66,14 @@ class AdditiveFit:
 
     def details(self, count: int, generator: torch.Generator) -> Details:
         variances = 1 / self.doubted.precision[:, np.argmax(self.terms.family == Family.JOINT)]
-        frequencies = torch.randn(count, len(self.basis.stretch), generator=generator)
-        phases = 2 * math.pi * torch.rand(count, len(variances), generator=generator)
+        frequencies = torch.randn(
+            count, len(self.basis.stretch), dtype=torch.float32, generator=generator
+        )
+        phases = (
+            2
+            * math.pi
+            * torch.rand(count, len(variances), dtype=torch.float32, generator=generator)
+        )
         return Details(
             DETAIL_FREQUENCY * frequencies, phases, variances.clamp(max=MAX_DETAIL_VARIANCE)
         )

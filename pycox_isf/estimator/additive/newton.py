@@ -56,7 +56,7 @@ def solve(
         learned = turn >= goal.learning
         if learned and gain < goal.nats + ROUND_OFF * abs(point.value):
             return solution._replace(point=likelihood.at(point.coefficients + step))
-        point = _search(likelihood, point, step, precision)
+        point = line_search(likelihood, point, step, precision)
         if learned and point is solution.point:
             break
     return solution
@@ -100,7 +100,7 @@ def _step(solution: Solution) -> tuple[Tensor, float]:
     return step, float((slope * step).sum()) / 2
 
 
-def _search(likelihood: Likelihood, start: Point, step: Tensor, precision: Tensor) -> Point:
+def line_search(likelihood: Likelihood, start: Point, step: Tensor, precision: Tensor) -> Point:
     """The first of the step's halvings that raises the posterior, or else the start."""
 
     def height(point: Point) -> float:

@@ -14,6 +14,7 @@ from ...net.features import Features
 from ..rows import Rows, log_likelihood
 
 MAX_HELD_OUT = 20_000
+WORST_ROW = -5.0  # Nats. The log-likelihood has no floor, and one row must not choose the model.
 
 
 class Batch(NamedTuple):
@@ -39,10 +40,12 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
     weights: Tensor
     batch: Batch
+    marginal: Tensor  # Each row's log-likelihood with no covariates.
 
     def scores(self, log_ratios: Tensor) -> Tensor:
-        """Each member's log-likelihood, on the CPU."""
-        return (self.batch.log_likelihood(log_ratios) * self.weights).cpu().double().sum(1)
+        """Each member's gain in log-likelihood over no covariates, on the CPU."""
+        gains = (self.batch.log_likelihood(log_ratios) - self.marginal).clamp(min=WORST_ROW)
+        return (gains * self.weights).cpu().double().sum(1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class Dealer:
         rows = np.array([np.resize(fold, length) for fold in folds])
         real = np.array([np.arange(length) < len(fold) for fold in folds])
         weights = self.rows.target.row_weights[rows] * self.offsets.new_tensor(real)
-        return HeldOut(rows, weights, self._batch(rows))
+        batch = self._batch(rows)
+        marginal = batch.log_likelihood(torch.zeros_like(batch.offsets)[..., None])
+        return HeldOut(rows, weights, batch, marginal)
 
     def batches(self, batch_size: int) -> Iterator[Batch]:
         """Rows in proportion to their weights; with equal weights, each once an epoch."""
