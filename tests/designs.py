@@ -125,6 +125,7 @@ def checked_times(y):
     given = 0.0
     if (y.entry > 0).all():  # Until enough have entered, the reference is noise.
         given = ends[np.searchsorted(ends, np.quantile(y.entry, 0.3))]
+    given *= given < ends[-1]
     ends = ends[ends > given]
     return np.unique(np.quantile(ends, np.linspace(0.05, 0.9, 12), method="lower")), given
 

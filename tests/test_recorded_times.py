@@ -215,3 +215,11 @@ def test_a_span_shrinks_to_an_instant_one_stray_at_a_time(rng):
     assert abs(np.diff(curves, axis=0)).max() < 0.02
     assert curves[0][50] == pytest.approx(np.mean(life < 1) / 2)
     assert curves[-1][95] < 0.03
+
+
+@pytest.mark.parametrize(("censored", "known"), [(3, 24), (9, 24), (200, 33)])
+def test_a_few_tied_censorings_make_no_visit(rng, censored, known):
+    months = 12 * np.ceil(rng.exponential(3, 2000)).clip(max=5)
+    months[:censored] = 33
+    y = Outcomes.read(months, (months < 60) & (months != 33))
+    assert Recording.learn(y).earlier(np.array([35.0])) == known

@@ -16,6 +16,7 @@ from .ties import tie_round_off, tie_to
 
 MAX_CAUSES = 100
 MAX_REPEATED = 10_000_000  # Subjects, where each needs a row of its own.
+SKSURV = np.dtype([("event", bool), ("time", float)])
 BOUNDS = "entry", "lower", "upper"
 
 
@@ -59,7 +60,7 @@ class Outcomes:
         return _records(**self._columns())
 
     def to_sksurv(self) -> np.ndarray:
-        return np.asarray(_records(event=self.happened, time=self.lower))
+        return np.asarray(_records(event=self.happened, time=self.lower)).astype(SKSURV)
 
     def for_estimators(self) -> np.ndarray:
         """As scikit-survival's models take them, where those can."""

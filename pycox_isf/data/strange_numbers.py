@@ -50,7 +50,7 @@ class TrainingRange:
         outside = (values < self.least - SLACK * width) | (values > self.most + SLACK * width)
         if not outside.any():
             return
-        recoded = many and self._in_other_units(values)
+        recoded = self._in_other_units(values)
         shifted = many and (outside | np.isnan(values)).all()
         strange = outside if self.binary or recoded or shifted else self._far(values, width)
         if not strange.any():

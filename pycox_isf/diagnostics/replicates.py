@@ -79,9 +79,7 @@ def predictive_check(
     if outcomes.is_plain and weights is None and outcomes.counts.sum() <= MOST_SIMULATED:
         sources, subjects = outcomes.one_by_one()
         horizon = np.quantile(subjects.lower, HORIZON)
-        drawn = predictor.event_times(
-            X if outcomes.count is None else take(X, sources), n, horizon, rng
-        )
+        drawn = predictor.event_times(take(X, sources), n, horizon, rng)
         members = (np.isin(sources, rows) for rows in labels.values())
         found = [_simulated(subjects[rows], drawn[rows], horizon, rng) for rows in members]
     else:

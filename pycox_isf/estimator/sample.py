@@ -11,6 +11,7 @@ from ..data.outcomes import Outcomes, read_subjects
 
 FOLDS = 5
 COPY_ERRORS = 2  # Standard errors by which identical rows must exceed chance.
+MANY = 10  # Fewer repeated rows prove nothing, and a row is seldom copied so often.
 FEW_COPIES = 0.05  # A share of the distinct rows that does no harm.
 ALL_COPIES = 1 / 3  # The unexplained share of the repeats at which all are taken for copies.
 
@@ -120,7 +121,8 @@ def _without_copies(
     """
     elsewhere = np.bincount(outcomes, counts)[outcomes] - counts
     share = elsewhere / (counts.sum() - counts + 1)
-    adjacent = (np.diff(patterns) == 0) & (np.diff(outcomes) == 1)
+    large = np.minimum(counts[:-1], counts[1:]) >= MANY
+    adjacent = (np.diff(patterns) == 0) & ((np.diff(outcomes) == 1) | large)
     beside = np.maximum(np.r_[0, counts[:-1] * adjacent], np.r_[counts[1:] * adjacent, 0])
     by_chance = np.maximum((np.bincount(patterns, counts)[patterns] - 1) * share, beside)
 
@@ -128,7 +130,8 @@ def _without_copies(
     votes = 1 - share
     observed = votes @ (1 - 1 / counts)
     expected = votes @ (by_chance / counts).clip(max=1)
-    excess = observed - expected - COPY_ERRORS * np.sqrt(observed) - FEW_COPIES * votes.sum()
+    harmless = max(MANY, FEW_COPIES * votes.sum())
+    excess = observed - expected - COPY_ERRORS * np.sqrt(observed) - harmless
     copied = np.clip(excess / max(ALL_COPIES * observed, 1), 0, 1)
 
     distinct = 1 + (np.bincount(patterns)[patterns] - 1) * share / votes

@@ -111,9 +111,9 @@ def _unwrapped(model: Model) -> tuple[Model, Callable[[Inputs], Inputs]]:
 
 
 def _deciding(model: Model) -> Model:
-    """The one whose output a stack of models passes on."""
-    last, _ = _unwrapped(getattr(model, "final_estimator_", model))
-    return last
+    """The one whose output a stack of models, or a wrapper such as RFE, passes on."""
+    inner = "final_estimator_" if _is_of(model, "sksurv") else "estimator_"
+    return _deciding(_unwrapped(getattr(model, inner))[0]) if hasattr(model, inner) else model
 
 
 def _survival_reader(model: Model) -> Reader | None:

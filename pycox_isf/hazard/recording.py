@@ -19,6 +19,7 @@ from ..data.weights import weighted_quantiles
 MIN_TIES = 3
 FEW = MIN_TIES - 1  # So many subjects decide nothing.
 VISIT_SHARE = 0.0015  # Of all events.
+CHECKPOINT_SHARE = 0.02  # Of the subjects, who leave together at times without events.
 LARGE_TIE = 10, 0.005  # In events, and as their share. A smaller one reaches only the time before.
 INSTANT = 0.01  # Of its gap: the span of a tied time with no other to compare it with.
 AT_ORIGIN = 0.1  # Of the next span: that of events at the origin.
@@ -112,7 +113,8 @@ class Recording:
 def _tally(y: Outcomes, origin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The recorded times from the origin on, the exact events at each, and all its subjects.
 
-    Censorings count only where several tie, and do not merely go on in another row.
+    Censorings count only where several tie, and do not merely go on in another row. They make a
+    visit of a time without events only in data where that is usual.
     """
     late = y.entry > 0
     times, place = np.unique(np.r_[y.last_seen, y.entry[late], origin], return_inverse=True)
@@ -122,7 +124,10 @@ def _tally(y: Outcomes, origin: float) -> tuple[np.ndarray, np.ndarray, np.ndarr
         for rows in (y.exact, y.happened, ~y.happened)
     )
     leaving = censored - np.bincount(entries, y.counts[late], len(times))
-    recorded = events + leaving * (leaving >= MIN_TIES)
+    leaving *= leaving >= MIN_TIES
+    between = (events < MIN_TIES) & (events.cumsum() < events.sum())  # Not the closing date.
+    usual = leaving @ between >= max(LARGE_TIE[0], CHECKPOINT_SHARE * y.subject_counts.sum())
+    recorded = events + leaving * (usual | (events > 0))
     kept = (times == origin) | ((times > origin) & (recorded > 0))
     return times[kept], ties[kept], recorded[kept]
 

@@ -1,13 +1,18 @@
 """Keep each finished fit's scores, under a key that changes with whatever decides them."""
 
+import dis
 import hashlib
+import inspect
 import io
+import pathlib
 import site
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from importlib.util import find_spec
 from types import CodeType, ModuleType
+from typing import cast
 
 import cloudpickle
 import joblib
@@ -52,7 +57,10 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: object) -> object:
         if isinstance(value, CodeType):
-            return tuple, ((value.co_code, value.co_consts, value.co_names, value.co_varnames),)
+            parts = value.co_code, value.co_consts, value.co_names, value.co_varnames
+            return tuple, ((*parts, *_imported_sources(value)),)
+        if hasattr(type(value), "cache_info"):  # A cached function is pickled by its name.
+            return tuple, ((inspect.unwrap(cast(Callable, value)),),)
         if isinstance(value, Tensor):
             return tuple, ((as_array(value), value.requires_grad),)
         reduced = super().reducer_override(value)
@@ -61,8 +69,22 @@ class _Pickler(cloudpickle.Pickler):
         return reduced
 
 
+def _imported_sources(code: CodeType) -> Iterator[bytes]:
+    """The user's own files that a function imports only when it runs."""
+    for step in dis.get_instructions(code):
+        name = step.argval.partition(".")[0] if step.opname == "IMPORT_NAME" else None
+        spec = find_spec(name) if name else None
+        if spec and spec.has_location and _is_own_file(spec.name, spec.origin):
+            file = pathlib.Path(str(spec.origin))
+            files = file.parent.rglob("*.py") if spec.submodule_search_locations else [file]
+            yield from (path.read_bytes() for path in sorted(files))
+
+
 def _is_users(name: str, module: object) -> bool:
     if type(module) is not ModuleType or module.__name__ != name:
         return False
-    path = vars(module).get("__file__")
+    return _is_own_file(name, vars(module).get("__file__"))
+
+
+def _is_own_file(name: str, path: str | None) -> bool:
     return bool(path and not path.startswith(LIBRARIES) and name.partition(".")[0] != PACKAGE)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import BaseCrossValidator, check_cv
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, check_cv
 
 from .._utils import validation
 from .._utils.types import Table, Vector
@@ -19,6 +19,7 @@ from ..data.weights import read_weights
 type Folds = int | BaseCrossValidator | Iterable[tuple[np.ndarray, np.ndarray]]
 
 FINGERPRINT_LENGTH = 12
+NEARLY_ONE = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Rows:
     groups: np.ndarray | None
     weights: np.ndarray | None
     sources: np.ndarray
+    given: int  # The user's rows.
 
     @classmethod
     def read(cls, data: Dataset) -> Rows:
@@ -59,24 +61,19 @@ class Rows:
         validation.same_length(X=x, y=y, groups=y if groups is None else groups)
         weights = None if data.weights is None else read_weights(data.weights, len(y))
         sources, subjects = y.one_by_one()
-        rows = cls(x, y, groups, weights, np.arange(len(y)))
-        if y.count is not None:
-            rows = replace(rows[sources], y=subjects)
-        # Other libraries read weights as counts, so that their scale would matter.
-        return (
-            rows
-            if rows.weights is None
-            else replace(rows, weights=rows.weights / rows.weights.mean())
-        )
+        if weights is not None:
+            # Other libraries read weights as counts, and ours refuse whole numbers.
+            weights = weights / np.average(weights, weights=y.counts) * NEARLY_ONE
+        return replace(cls(x, y, groups, weights, np.arange(len(y)), len(y))[sources], y=subjects)
 
     def __getitem__(self, rows: np.ndarray) -> Rows:
         groups, weights = (None if c is None else c[rows] for c in (self.groups, self.weights))
-        return Rows(take(self.x, rows), self.y[rows], groups, weights, self.sources[rows])
+        return Rows(
+            take(self.x, rows), self.y[rows], groups, weights, self.sources[rows], self.given
+        )
 
-    def repeating(self, chosen: Vector) -> np.ndarray:
-        """These rows' numbers, for some of the user's as indices or a mask."""
-        chosen = np.asarray(chosen)
-        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+    def repeating(self, chosen: np.ndarray) -> np.ndarray:
+        """The numbers of the rows that repeat some of the user's."""
         starts, stops = np.searchsorted(self.sources, [chosen, chosen + 1])
         sizes = stops - starts
         return np.arange(sizes.sum()) + np.repeat(stops - sizes.cumsum(), sizes)
@@ -99,8 +96,9 @@ def make_folds(rows: Rows, folds: Folds, seed: int) -> Iterator[Fold]:
     together = rows.together
     if isinstance(folds, int | np.integer):
         folds = split_folds(replace(rows.y, subject=together), int(folds), seed=seed)
-    elif not hasattr(folds, "split"):
-        folds = [(rows.repeating(train), rows.repeating(test)) for train, test in folds]
+    elif isinstance(folds, PredefinedSplit) or not hasattr(folds, "split"):
+        given = np.arange(rows.given)
+        folds = [[rows.repeating(given[part]) for part in pair] for pair in check_cv(folds).split()]
     every = np.arange(len(together))
     grouped = rows.groups is not None or rows.y.has_paths
     splits = check_cv(folds).split(rows.x, rows.y.events, together if grouped else None)

@@ -57,6 +57,13 @@ def fit(model: Entrant, rows: Rows) -> Model:
         if isinstance(part, ISFEstimator):
             part.verbose = False  # The study has a bar of its own.
     options = {} if rows.weights is None else {"sample_weight": rows.weights}
+    models = [part for part in parts if hasattr(part, "predict")]
+    if (
+        options
+        and len(parts) > 1
+        and not any(has_fit_parameter(m, "sample_weight") for m in models)
+    ):
+        raise ValueError("This model takes no weights.")
     if rows.groups is not None or rows.y.has_paths:
         options |= _keep_together(parts, rows)
     if len(parts) == 1 or not options:
@@ -119,4 +126,5 @@ def _fit_lifelines(fitter: BaseEstimator, rows: Rows) -> Model:
     }
     roles = {role: column for role, column in roles.items() if column is not None}
     table = pd.DataFrame(np.asarray(rows.x)).assign(**roles)
+    table = table if rows.weights is None else table[rows.weights > 0]
     return fitter.fit(table, **{role: role for role in roles})

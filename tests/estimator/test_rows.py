@@ -194,3 +194,12 @@ def test_batches_that_fail_together_under_a_strong_effect_are_no_copies(rng, siz
     y = Outcomes.read(observed(weeks, 20))
     sample = Sample.gather(stress[:, None], y, np.ones(len(y)), None, rng)
     assert sample.y.counts.sum() > 0.9 * len(y)
+
+
+@pytest.mark.parametrize(("arms", "size"), [(3, 30), (3, 1000), (30, 300)])
+def test_a_life_table_whose_arms_share_no_visit_has_no_copies(rng, arms, size):
+    arm = np.arange(arms).repeat(size)
+    years = np.ceil(rng.exponential(4, len(arm))).clip(max=5)
+    y = Outcomes.read(years + arm / 100, years < 5)
+    sample = Sample.gather(arm[:, None], y, np.ones(len(y)), None, rng)
+    assert sample.y.counts.sum() == len(y)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from pycox import models
 from pycox.models.cox_time import MLPVanillaCoxTime
+from sklearn.feature_selection import RFE
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sksurv import ensemble, linear_model, meta, metrics, svm, tree
@@ -111,6 +112,7 @@ TIME_SCORER = metrics.as_concordance_index_ipcw_scorer(TIME_SVM, tau=5)
             1,
         ),
         (TIME_SCORER, -1),
+        (RFE(linear_model.IPCRidge(), n_features_to_select=2), -1),
         (make_pipeline(metrics.as_cumulative_dynamic_auc_scorer(TIME_SVM, [3])), -1),
         (GridSearchCV(TIME_SCORER, {"estimator__alpha": [1]}, cv=2), -1),
     ],

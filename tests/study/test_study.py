@@ -14,7 +14,7 @@ import torch
 from matplotlib.figure import Figure
 from scipy import stats
 from sklearn import config_context
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -255,23 +255,37 @@ def test_the_cache_tells_fitted_models_and_nets_apart(data):
     assert found[["Cox 1", "net 1"]].min() > 0.65 > 0.35 > found[["Cox -1", "net -1"]].max()
 
 
-@pytest.mark.parametrize("edit", [("sign=1", "sign=-1"), ("x[:, 0]", "-x[:, 0]")])
-def test_the_cache_sees_into_the_users_own_modules(data, monkeypatch, edit):
+@pytest.mark.parametrize("edit", [("sign=1", "sign=-1"), ("x[:, 0]", "-x[:, 0]"), ("+1", "-1")])
+@pytest.mark.parametrize("late", [False, True])
+def test_the_cache_sees_into_the_users_own_modules(data, monkeypatch, edit, late):
     source = """
+import functools
 from types import SimpleNamespace
 settings = SimpleNamespace(sign=1, activation=lambda x: x)
+@functools.cache
+def unit():
+    return +1
 def risk(x):
-    return settings.sign * x[:, 0]
+    return unit() * settings.sign * x[:, 0]
 def recipe(x, y):
     return SimpleNamespace(predict=risk)
 """
     monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def importing(x, y):
+        from recipes import recipe
+
+        return recipe(x, y)
+
     found = []
     for text in source, source.replace(*edit):
         Path("recipes.py").write_text(text)
         sys.modules.pop("recipes", None)
         importlib.invalidate_caches()
-        found.append(scores_of(importlib.import_module("recipes").recipe, data).item())
+        found.append(
+            scores_of(importing if late else importlib.import_module("recipes").recipe, data).item()
+        )
     del sys.modules["recipes"]
     assert found[0] == pytest.approx(1 - found[1])
     assert found[0] > 0.6
@@ -346,3 +360,22 @@ def test_counts_are_studied_as_their_rows(data, rng, given):
         ]
     )
     pd.testing.assert_frame_equal(*(r.drop(columns="fit_seconds") for r in (counted, repeated)))
+
+
+def test_the_users_folds_name_the_users_rows(data):
+    y = right_censored(*data[1:], count=1 + np.arange(300) % 2)
+    for folds in (
+        PredefinedSplit(np.arange(300) % 2 - 1),
+        [(np.arange(0, 300, 2), -np.arange(1, 300, 2))],
+    ):
+        results = study.compare("Cox", data[0], y, folds=folds, verbose=False)
+        assert results[["train_rows", "test_rows"]].to_numpy().tolist() == [[150, 300]]
+
+
+def test_weights_reach_the_model_or_it_fails(data):
+    models = {
+        "ours": "ISFEstimator",
+        "piped": make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis()),
+    }
+    with pytest.warns(UserWarning, match="piped failed on 2 of 2 folds.*takes no weights"):
+        assert scores_of(models, data, weights=np.tile([0, 0.25, 0.5], 100))["ours"] > 0.6
