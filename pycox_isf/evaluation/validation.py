@@ -19,6 +19,7 @@ from .influence import BELOW_ONE, PLAIN, POSITIVE, SHARE, Estimate, Units, diffe
 from .report import Report
 
 FEWEST_EVENTS = 10  # For an interval to hold its level; and as many subjects without one.
+FEWEST_FOR_CURVE = 40  # Events, for the intervals of `slope` and `ici`.
 METHODS = {"horizon": "at the horizon", "cox": "by Cox's model"}
 TIMES = 20  # Up to the horizon.
 CURVE_TERMS = 2  # In effect: its three coefficients weigh unequally in the distance.
@@ -74,7 +75,7 @@ def validate(
     Returns:
         A report with `scores`: `harrell_c`, `uno_c`, `auc`, `brier`, `ipa`, `observed_expected`,
         `slope` and `ici`. Intervals and start-stop rows get `likelihood_gain` (per subject, over
-        no covariates) and `observed_expected`. With under 10 events, limits are NaN.
+        no covariates) and `observed_expected`. With too few events, limits are NaN.
     """
     validation.same_order(X, X_other, y, weights, groups)
     outcomes, totals = read_scored(Outcomes.read(y), weights)
@@ -135,15 +136,17 @@ def _without_limits(
     y = cohort.y
     known = (y.lower >= horizon) | y.happened
     scores = [*SCALES, "slope", "ici", "likelihood_gain"]
+    all_but_harrells = [name for name in scores if name != "harrell_c"]
     sides = [
-        (cases, "events", scores),
-        (known & ~cases, "subjects without one", [name for name in scores if name != "harrell_c"]),
+        (cases, "events", FEWEST_EVENTS, scores),
+        (known & ~cases, "subjects without one", FEWEST_EVENTS, all_but_harrells),
+        (cases, "events", FEWEST_FOR_CURVE, ["slope", "ici"] * y.has_status),
     ]
-    for rows, what, unsure in sides:
-        if (size := round(units.effective_size(rows), 1)) < FEWEST_EVENTS:
+    for rows, what, needed, unsure in sides:
+        if unsure and (size := round(units.effective_size(rows), 1)) < needed:
             return unsure, (
                 f". Limits are NaN: too few {what} for an interval to hold (in effect {size:g} "
-                f"independent ones, of {FEWEST_EVENTS} needed)"
+                f"independent ones, of {needed} needed)"
             )
     return [], ""
 
