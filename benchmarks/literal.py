@@ -19,7 +19,7 @@ def survival(net, x):
     starts = torch.arange(net.cells).to(z)
 
     def g(t):
-        logit = net.head(z[:, None] + positional_encoding(t, z.shape[1]))[..., 0] + net.bias
+        logit = net.head.hazard(z[:, None] + positional_encoding(t, z.shape[1]))[..., 0] + net.bias
         return torch.log(1 - torch.sigmoid(logit))
 
     cells = (g(starts) + 4 * g(starts + 0.5) + g(starts + 1)) / 6

@@ -123,22 +123,23 @@ def entries():
 
 def small_net():
     x, durations, events = load("SUPPORT")
-    x, contenders = standardised(x, np.ones(len(x), bool)), {}
+    x, fits = standardised(x, np.ones(len(x), bool)), {}
     cuts = ISF.label_transform().fit(durations, events).cuts
     causes = events * np.random.default_rng(0).integers(1, 3, len(x))
-    for name, kind, y, options in [
-        ("ISF", ISF, (durations, events), {}),
-        ("LogisticHazard", LogisticHazard, (durations, events), {}),
-        ("two causes", ISF, (competing_risks(durations, causes),), {"causes": 2}),
+    for name, kind, grid, y, options in [
+        ("ISF", ISF, cuts, (durations, events), {}),
+        ("LogisticHazard", LogisticHazard, cuts, (durations, events), {}),
+        ("LogisticHazard, 10 cuts", LogisticHazard, 10, (durations, events), {}),
+        ("ISF, two causes", ISF, cuts, (competing_risks(durations, causes),), {"causes": 2}),
     ]:
-        labtrans = kind.label_transform(cuts)
-        model, target = small(kind, x.shape[1], labtrans, **options), labtrans.transform(*y)
-        contenders[name] = lambda m=model, t=target: m.fit(x, t, 256, 3, verbose=False)
-    ours, theirs, two = (seconds / 3 for seconds in race(contenders, 30).values())
-    print(
-        f"epoch, {len(cuts) - 1} cells: {ours * 1e3:.1f} ms, {ours / theirs:.2f} times the peer's"
-    )
-    print(f"two causes: {two / ours:.2f} times one")
+        labtrans = kind.label_transform(grid)
+        target = labtrans.fit_transform(*y) if grid is not cuts else labtrans.transform(*y)
+        fits[name] = partial(small(kind, x.shape[1], labtrans, **options).fit, x, target)
+    for batch in 64, 256, 1024:
+        runs = {name: partial(fit, batch, 3, verbose=False) for name, fit in fits.items()}
+        seconds = pd.Series(race(runs, 10 if batch == 64 else 25)) / 3
+        ratios = (seconds["ISF"] / seconds.drop("ISF")).round(2).to_dict()
+        print(f"batch {batch}: an epoch takes {seconds['ISF'] * 1e3:.1f} ms; over {ratios}")
 
 
 def one_row():
@@ -170,14 +171,16 @@ def evaluation():
         ours, theirs = (
             kind(surv, durations, events) for kind in (EvalSurv, pycox.evaluation.EvalSurv)
         )
-        fast, slow = race({0: ours.concordance_td, 1: theirs.concordance_td}, 1).values()
+        fast, slow = race(
+            {0: ours.concordance_td, 1: theirs.concordance_td}, 30 if rows == 1000 else 1
+        ).values()
 
         def brier(arguments=(surv, durations, events, "km")):
             return EvalSurv(*arguments).integrated_brier_score(grid)
 
         seconds = race({0: brier})[0]
         print(
-            f"{rows} subjects: concordance {fast:.3f} s, {slow / fast:.0f} times as fast; "
+            f"{rows} subjects: concordance {fast:.3f} s, {slow / fast:.1f} times as fast; "
             f"integrated Brier score {seconds:.2f} s and {peak_mb(brier):.0f} MB"
         )
 

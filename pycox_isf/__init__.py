@@ -11,7 +11,9 @@ from .model.isf import ISF
 from .model.labels import LabTransISF
 from .net.baseline import marginal_baseline
 from .net.encoders import TabularEncoder
+from .net.forecast import Forecast
 from .net.heads import MLPHead, TimeCode
+from .net.isf_head import ISFHead
 from .net.isf_net import ISFNet
 from .net.loss import ISFLoss, RandomWalkLoss
 
@@ -21,7 +23,9 @@ __all__ = [
     "AverageWeights",
     "EvalCompeting",
     "EvalSurv",
+    "Forecast",
     "ISFEstimator",
+    "ISFHead",
     "ISFLoss",
     "ISFNet",
     "KeepBest",

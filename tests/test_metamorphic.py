@@ -31,7 +31,7 @@ def by_isf(design, x, y, weights=None, unit=1, seed=0):
     labtrans = ISF.label_transform()
     target = labtrans.fit_transform(y, weights=weights)
     encoder = torch.nn.Linear(x.shape[1], labtrans.out_features)
-    model = ISF(encoder, tt.optim.SGD(1.0), "cpu", causes=labtrans.causes)
+    model = ISF(encoder, tt.optim.SGD(0.3), "cpu", causes=labtrans.causes)
     model.fit(x, target, len(x), 15, verbose=False)
     return curves(model, design, unit), np.empty(0)
 
@@ -49,7 +49,9 @@ def by_validate(design, x, y, weights=None, unit=1, seed=0):
     scores = evaluation.validate(model, x, y, horizon, cause, weights=weights).scores
     widths = (scores.high - scores.low).to_numpy()
     # With a few events, the likeliest slope may be infinite.
-    return scores.estimate.mask((scores.index == "slope") & np.isnan(widths)).to_numpy(), widths
+    return scores.estimate.mask(
+        scores.index.isin(["slope", "ici"]) & np.isnan(widths)
+    ).to_numpy(), widths
 
 
 def by_evalsurv(design, x, y, weights=None, unit=1, seed=0):

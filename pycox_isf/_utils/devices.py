@@ -13,16 +13,16 @@ def made_on_the_cpu() -> AbstractContextManager[object]:
 
 def in_float64(tensor: Tensor) -> Tensor:
     """On its own device if that can hold it, and otherwise on the CPU."""
-    return (tensor if _has_float64(tensor.device) else tensor.cpu()).double()
+    return (tensor if has_float64(tensor.device) else tensor.cpu()).double()
 
 
 def moved(tensor: Tensor, device: torch.device) -> Tensor:
     """On the device, in the most precise type that it has."""
-    too_precise = tensor.dtype == torch.float64 and not _has_float64(device)
+    too_precise = tensor.dtype == torch.float64 and not has_float64(device)
     return (tensor.float() if too_precise else tensor).to(device)
 
 
-def _has_float64(device: torch.device) -> bool:
+def has_float64(device: torch.device) -> bool:
     if device.type == "cpu":
         return True
     try:

@@ -45,6 +45,19 @@ def numbers(values: Vector, name: str) -> np.ndarray:
         raise TypeError(f"`{name}` must hold numbers ({error}). Recode it first.") from None
 
 
+def leading_axes(values: object) -> tuple[int, ...]:
+    """The shape of some outcomes. A single column is a vector."""
+    shape = as_array(values).shape
+    return shape[:1] if shape[1:] == (1,) else shape
+
+
+def of_shape(values: object, shape: tuple[int, ...]) -> np.ndarray:
+    array = as_array(values)
+    if array.shape != shape:
+        raise ValueError(f"Shapes differ: {array.shape} and {shape}. Give one value an outcome.")
+    return array
+
+
 def non_negative(values: Vector, name: str) -> np.ndarray:
     array = numbers(values, name)
     refuse(

@@ -5,13 +5,24 @@ A row says that the subject was event-free at `entry`, and that the event fell i
 Users hold these as a record array; the package reads that once, into `Outcomes`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from .._utils.types import Vector
-from .._utils.validation import choice, non_negative, numbers, refuse, same_length, same_order, warn
+from .._utils.validation import (
+    choice,
+    leading_axes,
+    non_negative,
+    numbers,
+    of_shape,
+    refuse,
+    same_length,
+    same_order,
+    warn,
+)
 from .ties import tie_round_off, tie_to
 
 MAX_CAUSES = 100
@@ -209,8 +220,7 @@ def right_censored(
     >>> right_censored([5, 8], [1, 0]).upper
     array([ 5., inf])
     """
-    same_order(durations, events, entry, count)
-    return _counted(_right_censored(durations, events, entry), count).to_records()
+    return _shaped(_right_censored, durations, events, entry, count)
 
 
 def interval_censored(
@@ -230,8 +240,7 @@ def interval_censored(
     >>> interval_censored([None, 2, 3], [4, 2, None]).lower
     array([0., 2., 3.])
     """
-    same_order(lower, upper, entry, count)
-    return _counted(_bounded(*_read_bounds(lower, upper), entry), count).to_records()
+    return _shaped(_interval_censored, lower, upper, entry, count)
 
 
 def competing_risks(
@@ -251,8 +260,7 @@ def competing_risks(
     >>> competing_risks([5, 8, 9], [2, 0, 1]).cause
     array([2, 0, 1])
     """
-    same_order(durations, causes, entry, count)
-    return _counted(_competing_risks(durations, causes, entry), count).to_records()
+    return _shaped(_competing_risks, durations, causes, entry, count)
 
 
 def start_stop(
@@ -370,6 +378,24 @@ def _from_records(records: np.ndarray) -> Outcomes:
     if "subject" in names:
         y = replace(y, subject=records["subject"])
     return _counted(y, records["count"] if "count" in names else None)
+
+
+def _shaped(read: Callable[..., Outcomes], *columns: Vector | None) -> np.recarray:
+    """Records with the columns' own axes. The last column is the count."""
+    same_order(*columns)
+    shape = leading_axes(columns[0])
+    if len(shape) > 1:
+        columns = tuple(c if c is None else of_shape(c, shape).ravel() for c in columns)
+    return (
+        _counted(read(*columns[:-1]), columns[-1])
+        .to_records()
+        .reshape(shape or -1)
+        .view(np.recarray)
+    )
+
+
+def _interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Outcomes:
+    return _bounded(*_read_bounds(lower, upper), entry)
 
 
 def _counted(y: Outcomes, count: Vector | None) -> Outcomes:

@@ -12,15 +12,14 @@ from torchtuples import TupleTree, tuplefy
 from torchtuples.callbacks import TrainingLogger
 
 from .._utils.eval_mode import evaluating
-from .._utils.types import Device, File, Inputs, Path, Vector
-from .._utils.validation import same_order
+from .._utils.types import Device, File, Inputs, Path, Values, Vector
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.tensors import as_tree
 from ..data.trees import row_count
 from ..data.weights import read_weights
 from ..hazard.target import Target
 from ..model.isf import ISF
-from ..model.labels import LabTransISF
+from ..model.labels import LabTransISF, flattened
 from ..model.loaders import Loader, label, memories
 from ..model.supervision import Watcher
 from ..model.training import (
@@ -46,9 +45,9 @@ class PooledLabels(LabTransISF):
         events: Vector | None = None,
         *,
         weights: Vector | None = None,
+        mask: Values | None = None,
     ) -> Self:
-        same_order(durations, events, weights)
-        y = Outcomes.read(durations, events)
+        y, weights, _ = flattened(durations, events, weights, mask)
         shards = ranks.distinct((y.to_records(), read_weights(weights, len(y))))
         pooled, pooled_weights = (np.concatenate(parts) for parts in zip(*shards, strict=True))
         self._mean_weight = np.average(pooled_weights, weights=Outcomes.read(pooled).counts)
@@ -169,10 +168,10 @@ class DistributedISF(ISF):
         )
 
     def _forward(
-        self, input: TupleTree, window: Tensor | None, lone: bool
+        self, input: TupleTree, target: Target | None, lone: bool
     ) -> Tensor | tuple[Tensor, ...]:
         if self._steps is None or not torch.is_grad_enabled():
-            return super()._forward(input, window, lone)
+            return super()._forward(input, target, lone)
         if self._parallel is None:
             self._parallel = DistributedDataParallel(
                 self.net,
@@ -180,7 +179,7 @@ class DistributedISF(ISF):
                 find_unused_parameters=self._has_unused(input),
             )
         with self._batch_norm_off(lone or not self._steps.share):
-            return self._parallel(*input, window=window)
+            return self._parallel(*input, _target=target)
 
     def _has_unused(self, input: TupleTree) -> bool:
         """Whether some weight has no part in the output. DDP's own search costs at every step."""

@@ -113,7 +113,7 @@ class Bands(TablePredictions):
     def _joined_draws(self, read: Reading, X: Table, times: Vector | None) -> Iterator[Draw]:
         at = self._times(times)
         chunks = self._chunks(X, RunOptions(), len(at), self._grid.cells)
-        for parts in zip(*(self._draws(read, x, at) for (x,) in chunks), strict=True):
+        for parts in zip(*(self._draws(read, x, at) for x in chunks), strict=True):
             weights, curves = zip(*parts, strict=True)
             yield weights[0], np.concatenate(curves)
 
@@ -124,7 +124,7 @@ class Bands(TablePredictions):
         at = self._times(times)
         lows = []
         highs = []
-        for (x,) in self._chunks(X, RunOptions(), len(at), self._grid.cells):
+        for x in self._chunks(X, RunOptions(), len(at), self._grid.cells):
             draws = self._draws(read, x, at)
             logs = ((weight, np.log(values.clip(SMALLEST, LARGEST))) for weight, values in draws)
             factor = np.exp(margin(logs, level))
@@ -138,3 +138,7 @@ class Bands(TablePredictions):
     def _draws(self, read: Reading, x: Tensor, at: np.ndarray) -> Iterator[Draw]:
         for weight, logits in self.net.draws(x):
             yield weight, read(Curves(logits, self._grid), at).cpu().numpy()
+
+    def _chunks(self, X: Table, run: RunOptions, answers: int, cells: int) -> Iterator[Tensor]:
+        size = self._chunk_size(answers, cells)
+        return (chunk for (x,) in self._batches(X, run) for chunk in x.split(size))

@@ -13,7 +13,7 @@ from ..hazard.stages import Stages
 from ..hazard.target import Target
 from ..model.labels import LabTransISF
 from ..net.blend import Blend
-from ..net.marginal import baseline_rates
+from ..net.marginal import marginal_hazard
 from .additive.fitting import AdditiveFit, fit_additive
 from .additive.shrinkage import record_shrinkage
 from .additive.terms import OF_VALUES, Family
@@ -50,7 +50,7 @@ def fit_blend(
     additive_progress, nets_progress = progress.split(ADDITIVE_WORK)
 
     grid, target, causes = _on_a_grid(sample)
-    marginal = baseline_rates(target, grid, causes)
+    marginal = marginal_hazard(target, grid, causes).rates
     stages = Stages.lay(target, marginal, int(np.clip(target.event_weight ** (1 / 3), *STAGES)))
     target = stages.locate(target)
 

@@ -3,48 +3,54 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
+import torch
 
-from .._utils.jit import jit
+from .._utils.jit import lean
+from .._utils.threads import in_parts
 from .._utils.validation import choice
 from .cohort import Cohort
 from .pairs import Ends, Pairing, just_after, pairings, sums_before
 from .rank_concordance import NO_PAIRS, no_pairs
 
 METHODS = ("adj_antolini", "antolini", "half_ties")
-BLOCK = 256  # Subjects whose curves stay in cache in either memory order.
+BLOCK = 2048  # Subjects whose curves stay in cache in either memory order.
+Index = np.uint64  # numba tests any other for a sign at every use.
 
 
 class Concordance:
     """Counts the pairs, one block of curves at a time.
 
-    `row_of` gives the row of the survival table that a time reads, and `own` is each subject's
-    survival at its exit.
+    `row_of` gives the row of the survival table that a time reads. If there are several blocks,
+    the subjects must be in the order of their exits: a block is compared with earlier cases.
     """
 
     def __init__(
         self,
         cohort: Cohort,
         row_of: Callable[[np.ndarray], np.ndarray],
-        own: np.ndarray,
         method: str,
     ) -> None:
         choice(method, "method", METHODS)
         self.cohort = cohort
-        self.own = own.astype(np.float64)
+        self.row_of = row_of
+        self.own = np.empty(len(cohort.y))  # Each subject's survival at its exit.
         self.method = method
         compared = list(pairings(cohort))
         if method == "adj_antolini":  # pycox visits tied times in both orders.
             compared.append(compared[0]._replace(ends=_censored_alike(cohort)))
-        self.tallies = [_Tally(pairing, row_of, self.own) for pairing in compared]
+        self.tallies = [
+            _Tally(pairing, row_of, self.own) for pairing in compared if len(pairing.ends.times)
+        ]
 
     def add(self, surv: np.ndarray, first: int = 0) -> None:
         """Count with the curves [times, subjects] of the subjects from `first` on."""
+        block = slice(first, first + surv.shape[1])
+        self.own[block] = surv[self.row_of(self.cohort.y.lower[block]), np.arange(surv.shape[1])]
         for tally in self.tallies:
             tally.add(surv, first)
 
     def value(self) -> float:
-        right, equal, pairs = np.sum([tally.sums() for tally in self.tallies], 0)
+        right, equal, pairs = sum((tally.sums() for tally in self.tallies), np.zeros(3))
         credit = right + (self.method != "antolini") * equal / 2
         if self.method == "adj_antolini":
             tied_pairs = self._pairs_of_cases(self.cohort.y.lower)
@@ -57,8 +63,11 @@ class Concordance:
     def _pairs_of_cases(self, *shared: np.ndarray) -> float:
         """The weight of the ordered pairs of cases that agree in these values."""
         cases = self.cohort.is_case
-        weights = pd.Series(self.cohort.weights.numpy()[cases])
-        by_value = weights.groupby([values[cases] for values in shared], sort=False).sum()
+        weights = self.cohort.weights.numpy()[cases]
+        keys = np.array([values[cases] for values in shared])
+        order = np.lexsort(keys)
+        runs = np.diff(keys[:, order], prepend=np.nan).any(0).cumsum()
+        by_value = np.bincount(runs, weights[order])
         return float(by_value @ by_value - weights @ (weights / self.cohort.y.counts[cases]))
 
 
@@ -75,13 +84,14 @@ class _Tally:
     def __init__(
         self, pairing: Pairing, row_of: Callable[[np.ndarray], np.ndarray], own: np.ndarray
     ) -> None:
-        rows = row_of(pairing.times)
-        order = np.lexsort((own[pairing.cases], rows))
-        self.case_rows = rows[order]
-        self.case_times = pairing.times[order]
-        self.case_values = own[pairing.cases][order]
-        self.case_weights = pairing.weights.numpy()[order]
-        self.weight_before = np.r_[0, self.case_weights.cumsum()]
+        self.own = own
+        self.pairing = pairing
+        self.case_rows = row_of(pairing.times)
+        self.by_row = np.argsort(self.case_rows, kind="stable")
+        self.ordered_rows = self.case_rows[self.by_row]
+        # Row by row: the cases' values in order, the weight before each, and that tied with it.
+        self.ranked = np.zeros((3, len(self.by_row) + 1))
+        self.ready = 0
 
         order = np.argsort(pairing.ends.subjects, kind="stable")
         self.subjects = pairing.ends.subjects[order]
@@ -95,49 +105,85 @@ class _Tally:
         ends = slice(*np.searchsorted(self.subjects, [first, first + surv.shape[1]]))
         columns = self.subjects[ends] - first
         rows = self.end_rows[ends]
+        weights = self.end_weights[ends]
         self.end_values[ends] = surv[rows, columns]
-        starts = np.searchsorted(self.case_rows, np.arange(len(surv) + 1))
-        cases = self.case_values, self.weight_before, starts
-        self.across_rows[:2] += _across_rows(surv, columns, rows, self.end_weights[ends], *cases)
+        starts = np.searchsorted(self.ordered_rows, np.arange(rows.max(initial=0) + 1))
+        self._rank_cases(starts[-1])
+
+        parts = max(1, min(torch.get_num_threads(), len(rows) // BLOCK))
+        sums = np.zeros((parts, 2))
+
+        def work(part: int) -> None:
+            queries = np.empty((2, BLOCK))
+            below = np.empty(BLOCK, Index)
+            for start in range(part * BLOCK, len(rows), parts * BLOCK):
+                own = slice(start, start + BLOCK)
+                block = surv, columns[own], rows[own], weights[own]
+                sums[part] += _across_rows(*block, self.ranked, starts, queries, below)
+
+        in_parts(work, parts)
+        self.across_rows[:2] += sums.sum(0)
 
     def sums(self) -> np.ndarray:
         """The pairs that are ranked rightly, those predicted equal, and all."""
+        pairing = self.pairing
         # Earlier rows rank higher, so that their cases are not counted again.
         rows = np.r_[self.case_rows, self.end_rows]
-        _, values = np.unique(np.r_[self.case_values, self.end_values], return_inverse=True)
+        _, values = np.unique(np.r_[self.own[pairing.cases], self.end_values], return_inverse=True)
         _, ranks = np.unique(values - rows * len(values), return_inverse=True)
+        del rows, values
         of_cases, of_ends = np.split(ranks, [len(self.case_rows)])
-        by_end = sums_before(self.case_times, of_cases, self.case_weights, self.end_times, of_ends)
+        weights = pairing.weights.numpy()
+        by_end = sums_before(pairing.times, of_cases, weights, self.end_times, of_ends)
         return self.across_rows + by_end @ self.end_weights
 
+    def _rank_cases(self, stop: int) -> None:
+        """Fill `ranked` up to `stop`, where a row begins."""
+        if stop <= self.ready:
+            return
+        new = slice(self.ready, stop)
+        rows = self.ordered_rows[new]
+        values = self.own[self.pairing.cases[self.by_row[new]]]
+        order = np.lexsort((values, rows))
+        weights = self.pairing.weights.numpy()[self.by_row[new][order]]
+        runs = np.diff([rows, values[order]], prepend=np.nan).any(0).cumsum()
+        self.ranked[0, new] = values[order]
+        self.ranked[1, 1:][new] = self.ranked[1, self.ready] + weights.cumsum()
+        self.ranked[2, new] = np.bincount(runs, weights)[runs]
+        self.ready = stop
 
-@jit
+
+@lean
 def _across_rows(
     surv: np.ndarray,
     columns: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
-    sorted_own: np.ndarray,
-    weight_before: np.ndarray,
+    ranked: np.ndarray,
     starts: np.ndarray,
+    queries: np.ndarray,
+    below: np.ndarray,
 ) -> tuple[float, float]:
+    """All subjects take each step of a binary search together, so that none waits for memory."""
+    own, before, tied = ranked[0], ranked[1], ranked[2]
+    values, shares = queries[0], queries[1]
     right = equal = 0.0
-    for block in range(0, len(rows), BLOCK):
-        for row in range(len(starts) - 1):
-            own = sorted_own[starts[row] : starts[row + 1]]
-            before = weight_before[starts[row] :]
-            for j in range(block, min(block + BLOCK, len(rows)) if len(own) else block):
-                if rows[j] > row:
-                    value = surv[row, columns[j]]
-                    below = 0
-                    size = len(own)
-                    while size > 1:  # A search without branches, which mispredict here.
-                        half = size // 2
-                        below += half * (own[below + half - 1] < value)
-                        size -= half
-                    below += own[below] < value
-                    right += weights[j] * (before[below] - before[0])
-                    if below < len(own) and own[below] == value:
-                        up_to = np.searchsorted(own, value, "right")
-                        equal += weights[j] * (before[up_to] - before[below])
+    for row in range(len(starts) - 1):
+        start, stop = Index(starts[row]), Index(starts[row + 1])
+        count = Index(0)
+        for j in range(Index(len(rows) if stop > start else 0)):
+            values[count] = surv[row, Index(columns[j])]
+            shares[count] = weights[j]
+            below[count] = start
+            count += Index(rows[j] > row)
+        size = stop - start
+        while size > 1:
+            half = size >> Index(1)
+            for j in range(count):
+                below[j] += half * Index(own[below[j] + half - Index(1)] < values[j])
+            size -= half
+        for j in range(count):
+            place = below[j] + Index(own[below[j]] < values[j])
+            right += shares[j] * (before[place] - before[start])
+            equal += shares[j] * tied[place] * ((place < stop) & (own[place] == values[j]))
     return right, equal

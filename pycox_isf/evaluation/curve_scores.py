@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from pycox.utils import idx_at_times
 from scipy.integrate import simpson
 from torch import Tensor
 
@@ -45,16 +44,10 @@ class CurveScores:
     first: int = 0
 
     def row_of(self, times: np.ndarray) -> np.ndarray:
-        return idx_at_times(self.times, times, self.steps)
-
-    @property
-    def own(self) -> np.ndarray:
-        """Each curve at its subject's exit."""
-        subjects = np.arange(self.spared.shape[1])
-        return self.spared[self.row_of(self.cohort.y.lower[self.first + subjects]), subjects]
+        return rows_at(self.times, times, self.steps)
 
     def concordance_td(self, method: str) -> float:
-        pairs = Concordance(self.cohort, self.row_of, self.own, method)
+        pairs = Concordance(self.cohort, self.row_of, method)
         pairs.add(self.spared)
         return pairs.value()
 
@@ -106,19 +99,28 @@ class CurveScores:
     def _checked(self, time_grid: Vector) -> np.ndarray:
         """Times as they were recorded. The curves must reach them, or nearly."""
         times = self.cohort.last_known(validation.non_negative(time_grid, "time"))
-        events = self.cohort.y.upper[self.cohort.is_case]
-        counts = self.cohort.y.counts[self.cohort.is_case]
         first, last = self.times[[0, -1]]
         early = times[times < first].max(initial=0)
         late = times.max()
         for time, start in (early, 0), (late, last):
-            unseen = counts @ ((start < events) & (events <= time))
-            if unseen > UNSEEN_EVENTS * counts.sum() + 1:
+            if time <= start:
+                continue
+            y = self.cohort.y
+            events = y.counts * self.cohort.is_case
+            if events @ ((start < y.upper) & (y.upper <= time)) > UNSEEN_EVENTS * events.sum() + 1:
                 raise ValueError(
                     f"The curves run from {first:g} to {last:g}, and say nothing of time {time:g}. "
                     "Predict at the times that you score."
                 )
         return times
+
+
+def rows_at(index: np.ndarray, times: np.ndarray, steps: str = "post") -> np.ndarray:
+    """The row at or before each time ("post"), or at or after it ("pre"), as pycox reads them."""
+    rows = (
+        np.searchsorted(index, times, "right") - 1 if steps == "post" else index.searchsorted(times)
+    )
+    return rows.clip(0, len(index) - 1)
 
 
 def blocks(subjects: int, values_each: int) -> Iterator[slice]:

@@ -1,11 +1,15 @@
 """Every answer about a batch of subjects, from their cumulative hazard."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .._utils.devices import in_float64
+from .._utils.types import Values, Vector
+from .._utils.validation import numbers, warn
 from .grid import Grid
 from .likelihood import TINY, at_least_float32, log_likelihood_of_rates, piece_incidence
 from .nodes import edge_positions, piece_edges
@@ -89,7 +93,11 @@ class Curves:
         piece = (torch.searchsorted(self.at_starts, goal) - 1).clamp(min=0)
         rest = (goal - self.at_starts.gather(1, piece)) / self.rates.gather(1, piece)
         positions = self.starts[piece] + rest.nan_to_num(0.0)
-        return self._tensor(np.maximum(self.grid.time(positions.cpu().numpy()), start))
+        fixed = positions.detach().cpu().numpy()
+        times = self._tensor(self.grid.time(fixed))
+        if positions.requires_grad:
+            times = times + (positions - positions.detach()) * self._tensor(self.grid.pace(fixed))
+        return times.maximum(self._tensor(start))
 
     def restricted_mean(self, horizon: np.ndarray, given: np.ndarray | None = None) -> Tensor:
         """The exact area under `survival` from 0 to `horizon`."""
@@ -122,6 +130,23 @@ class Curves:
         piece = np.searchsorted(starts[1:], positions)
         return torch.tensor(piece, device=self.rates.device), self._tensor(
             positions - starts[piece]
+        )
+
+
+def levels_of(q: Vector) -> np.ndarray:
+    """The cumulative hazards at which the event has these probabilities."""
+    chances = numbers(q, "q")
+    if not ((chances >= 0) & (chances < 1)).all():
+        raise ValueError(f"`q` must be at least 0 and below 1, not {q}.")
+    return -np.log1p(-chances)
+
+
+def warn_if_far(grid: Grid, times: Values, what: str, allowed_share: float = 0.0) -> None:
+    far = int(grid.far_beyond(times).sum())
+    if far > allowed_share * math.prod(times.shape):
+        warn(
+            f"{far} {what} lie well beyond follow-up, which ended at {grid.end:g}. They assume "
+            "that each subject's hazard stays at its last level."
         )
 
 

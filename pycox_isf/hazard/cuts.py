@@ -67,7 +67,8 @@ def _event_quantiles(
     width = events.upper - events.lower
     spread = SPREAD if width.any() else np.zeros(1)
     points = events.lower[:, None] + width[:, None] * spread
-    times, group = np.unique(points.ravel(), return_inverse=True)
+    (points,) = tie_round_off(points.ravel()) if width.any() else (points.ravel(),)
+    times, group = np.unique(points, return_inverse=True)
     below = np.bincount(group, weights.repeat(len(spread))).cumsum()
     below /= below[-1]
     steps = min(MAX_QUANTILES, int(np.sqrt(len(times))) + 1)

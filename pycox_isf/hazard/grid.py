@@ -90,6 +90,11 @@ class Grid:
         """Whether `cuts` are these, up to float32's rounding."""
         return len(cuts) == len(self.cuts) and np.allclose(cuts, self.cuts, FLOAT32_STEP, atol=0)
 
+    def is_rescaled(self, other: Grid) -> bool:
+        """Whether the two differ only in the unit of time."""
+        cuts = other.cuts * self.span / other.span
+        return self.cells == other.cells and np.allclose(cuts, self.cuts, 10 * FLOAT32_STEP, atol=0)
+
     def refine(self, sub: int) -> Grid:
         """Split every cell into `sub`, which take equal shares of its positions."""
         if sub == 1:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._utils.tracing import can_read
 from .nodes import piece_edges, piece_of
 from .target import Target
 
@@ -13,10 +14,18 @@ LINEAR_BELOW = -30  # Where log(softplus(x)) is x to float precision.
 
 
 def log_likelihood(logits: Tensor, target: Target) -> Tensor:
-    """`log_likelihood_of_rates` for a net's logits [n, causes, nodes]."""
+    """`log_likelihood_of_rates` for a net's logits [n, causes, nodes].
+
+    A target past the grid is an error or, where its values cannot be read, gives NaN.
+    """
     logits = at_least_float32(logits)
     edges = piece_edges(logits.shape[-1], logits)
-    return log_likelihood_of_rates(F.softplus(logits), edges, target, logits)
+    _, causes, nodes = logits.shape
+    readable = can_read(target.bounds, target.events)
+    if readable:
+        target.check(nodes // 2, causes)
+    terms = log_likelihood_of_rates(F.softplus(logits), edges, target, logits)
+    return terms if readable else terms.where(target.upper <= nodes // 2, torch.nan)
 
 
 def log_likelihood_of_rates(
@@ -40,7 +49,7 @@ def log_likelihood_of_rates(
     else:  # The same sum, which telescopes.
         chance = -torch.expm1(-within)
     chance = chance.where(target.events > 0, 1)
-    if chance.is_cpu and (chance > TINY).all():  # Usually so; on a GPU, asking costs more.
+    if can_read(chance) and (chance > TINY).all():  # Usually so.
         return chance.log() - before
 
     _, lower, upper = bounds.unbind(1)
@@ -57,7 +66,7 @@ def _chance_of_cause(rates: Tensor, exposure: Tensor, ends: Tensor, target: Targ
     first, last = ends.unbind(1)
     nodes = rates.shape[-1]
     # Runs of pieces, all of one length, that cover each row's interval.
-    length = int((last - first).max()) + 1 if rates.is_cpu else nodes
+    length = int((last - first).max()) + 1 if can_read(ends) else nodes
     pieces = first.clamp(max=nodes - length)[:, None] + torch.arange(length, device=rates.device)
     lengths = exposure.gather(1, pieces)
     steps = rates.gather(2, pieces[:, None].expand(-1, rates.shape[1], -1)) * lengths[:, None]

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._utils.tracing import is_transformed
+
 
 @lru_cache(256)
 def edge_positions(nodes: int) -> np.ndarray:
@@ -16,7 +18,7 @@ def edge_positions(nodes: int) -> np.ndarray:
 
 
 def piece_edges(nodes: int, like: Tensor) -> Tensor:
-    make = _edges.__wrapped__ if torch.compiler.is_compiling() else _edges
+    make = _edges.__wrapped__ if is_transformed(like) else _edges
     return make(nodes, like.dtype, like.device)
 
 
@@ -27,7 +29,7 @@ def _edges(nodes: int, dtype: torch.dtype, device: torch.device) -> Tensor:
 
 
 def piece_of(positions: Tensor, edges: Tensor) -> Tensor:
-    return torch.searchsorted(edges[1:-1], positions.contiguous())
+    return torch.searchsorted(edges[1:-1], positions.clone(memory_format=torch.contiguous_format))
 
 
 def across_cuts(by_cell: np.ndarray) -> np.ndarray:

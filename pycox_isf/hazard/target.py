@@ -30,17 +30,21 @@ class Target:
     def fits(parts: Sequence[object]) -> bool:
         """Whether a tuple begins as a target does."""
         shapes = [tuple(getattr(part, "shape", ())) for part in parts[:2]]
-        return len(shapes) == 2 and len(shapes[1]) == 1 and shapes[0] == (*shapes[1], 3)
+        return len(shapes) == 2 and shapes[0] == (*shapes[1], 3)
 
     @classmethod
     def read(cls, parts: Sequence[Tensor]) -> Target:
+        """With any leading axes as one."""
         if not cls.fits(parts) or len(parts) > 3:
             shapes = " and ".join(str(list(getattr(part, "shape", [len(part)]))) for part in parts)
             raise ValueError(
                 f"ISF's target has shapes [n, 3] and [n], not {shapes}. "
                 "Make it with ISF.label_transform(), also for validation rows."
             )
-        return cls(*parts)
+        bounds, *others = parts
+        if bounds.ndim == 2:
+            return cls(*parts)
+        return cls(bounds.reshape(-1, 3), *(part.reshape(-1) for part in others))
 
     @classmethod
     def locate(cls, y: Outcomes, grid: Grid) -> Target:
@@ -54,6 +58,16 @@ class Target:
         seen = y.happened & ~early
         times = np.column_stack([y.entry, y.lower, np.where(seen, y.upper, y.lower)])
         return cls(torch.from_numpy(grid.position(times)), torch.from_numpy(seen * y.events))
+
+    def check(self, cells: int, causes: int) -> None:
+        if not len(self):
+            return
+        check_causes(int(self.events.max()), causes)
+        if (reach := self.bounds.max().item()) > cells:
+            raise ValueError(
+                f"The target reaches cell {reach:g}, but the model's grid has {cells}. Give the "
+                "model the same transform's `cuts`."
+            )
 
     def __len__(self) -> int:
         return len(self.events)

@@ -15,6 +15,7 @@ from ..net.encoders import TabularEncoder
 from ..net.ensemble import Ensemble, Projection
 from ..net.features import FeatureMap
 from ..net.heads import MLPHead, TimeCode
+from ..net.isf_head import ISFHead
 from ..net.isf_net import ISFNet
 from ..net.shrinkage import Shrinkage
 
@@ -24,7 +25,7 @@ type Blueprint = dict[str, object]
 CUSTOM = "custom"
 BLOCK_LAYERS = "linear", "activation", "batch_norm", "dropout"  # Of MLPVanilla.
 
-OURS = ISFNet, MLPHead, TimeCode, TabularEncoder, _QuickDropout
+OURS = ISFNet, ISFHead, MLPHead, TimeCode, TabularEncoder, _QuickDropout
 ESTIMATORS = Blend, FeatureMap, Basis, Details, BatchedISF, Shrinkage, Ensemble, Projection
 LAYERS = nn.Linear, nn.LayerNorm, nn.BatchNorm1d, nn.Dropout, nn.Identity, nn.Flatten
 RECTIFIERS = nn.ReLU, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.GELU, nn.SiLU, nn.Mish
@@ -47,6 +48,8 @@ def describe(module: nn.Module) -> Blueprint:
         return {"type": CUSTOM, "name": kind.__name__}
     names = [name for name in inspect.signature(kind).parameters if hasattr(module, name)]
     arguments = {name: _describe_value(getattr(module, name)) for name in names}
+    if kind is ISFHead:
+        arguments["cuts"] = None  # They come with the weights.
     if "bias" in arguments:
         arguments["bias"] = module.bias is not None
     if isinstance(module, nn.LayerNorm):

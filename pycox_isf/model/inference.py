@@ -1,6 +1,5 @@
 """Run a net over any input in chunks of bounded size, and ask each chunk's curves a question."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from .._utils.devices import moved
 from .._utils.eval_mode import evaluating
 from .._utils.types import Inputs, Values, Vector
 from ..data.trees import first_leaf, split
-from ..hazard.curves import Curves
+from ..hazard.curves import Curves, warn_if_far
 from ..hazard.grid import Grid
 from ..net.export import HazardNet
 
@@ -92,8 +91,9 @@ class Inference(ABC):
     def _batches(self, input: Inputs, run: RunOptions) -> Iterator[TupleTree]:
         """The input as the net takes it, on its device."""
 
-    def _logits(self, batch: TupleTree, nodes: int) -> Tensor:
-        return self.net.predict(*batch)[..., :nodes]
+    def _logits(self, batch: TupleTree, size: int, nodes: int) -> Iterator[Tensor]:
+        """Those of `size` subjects at a time."""
+        return (self.net.predict(*chunk)[..., :nodes] for chunk in split(batch, size))
 
     def _times(self, times: Vector | None, name: str = "times") -> np.ndarray:
         if times is None:
@@ -154,30 +154,18 @@ class Inference(ABC):
 
     def _curves(self, input: Inputs, run: RunOptions, answers: int, cells: int) -> Iterator[Curves]:
         grid = self._grid
-        for chunk in self._chunks(input, run, answers, cells):
-            logits = self._logits(chunk, 2 * cells + 1)
-            if not logits.sum().isfinite():
-                raise FloatingPointError(
-                    "The net's output is not finite. Check for huge features or diverged weights."
-                )
-            yield Curves(logits, grid, self._sub)
+        size = self._chunk_size(answers, cells)
+        for batch in self._batches(input, run):
+            for logits in self._logits(batch, size, 2 * cells + 1):
+                if not logits.sum().isfinite():
+                    raise FloatingPointError(
+                        "The net's output is not finite. Check for huge features or diverged "
+                        "weights."
+                    )
+                yield Curves(logits, grid, self._sub)
 
-    def _chunks(
-        self, input: Inputs, run: RunOptions, answers: int, cells: int
-    ) -> Iterator[TupleTree]:
+    def _chunk_size(self, answers: int, cells: int) -> int:
         budget = CHUNK_VALUES.get(self._net_device.type, CHUNK_ELSEWHERE)
         # Members' logits are float32, and short-lived, so several cost as much as one net's curves.
-        own = self.net.causes * 2 * cells
-        values = max(own, self.net.logits_per_row // MEMBERS_PER_CURVE)
-        size = max(1, budget // max(values, answers))
-        for batch in self._batches(input, run):
-            yield from split(batch, size)
-
-
-def warn_if_far(grid: Grid, times: Values, what: str, allowed_share: float = 0.0) -> None:
-    far = int(grid.far_beyond(times).sum())
-    if far > allowed_share * math.prod(times.shape):
-        validation.warn(
-            f"{far} {what} lie well beyond follow-up, which ended at {grid.end:g}. They assume "
-            "that each subject's hazard stays at its last level."
-        )
+        values = max(self.net.causes * 2 * cells, self.net.logits_per_row // MEMBERS_PER_CURVE)
+        return max(1, budget // max(values, answers))

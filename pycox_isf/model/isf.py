@@ -1,5 +1,6 @@
 """The model that pycox users swap in."""
 
+import copy
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ from .._utils.eval_mode import evaluating
 from .._utils.types import Device, File, Inputs, Path, Values, Vector
 from ..data.frames import check_names, match_columns
 from ..data.tensors import as_batch
+from ..hazard.grid import Grid
+from ..hazard.memory import recall
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
 from . import examples, optimizers, storage
@@ -34,7 +37,7 @@ class ISF(PycoxPredictions, Training):
     """The Implicit Survival Function of Ling, Tan and Yan (IJCAI 2023), as a pycox model.
 
     Arguments:
-        net: the encoder E(x), any module that ends in `labtrans.out_features` units; a complete
+        net: the encoder E(x), any module that gives a vector for each subject; a complete
             `ISFNet`; or the path of a file from `save_net`.
         optimizer, device: as for any pycox model.
         duration_index: `labtrans.cuts`; by default those that the first target remembers.
@@ -65,6 +68,8 @@ class ISF(PycoxPredictions, Training):
     ) -> None:
         if isinstance(net, str | os.PathLike):
             net = load_pickled(net)
+        if isinstance(original := getattr(net, "_orig_mod", None), ISFNet):  # From torch.compile.
+            net = original
         complete = net if isinstance(net, ISFNet) else ISFNet(net, causes=causes or 1)
         if causes not in (None, complete.causes):
             raise ValueError(f"This ISFNet has {complete.causes} causes. Build it with {causes=}.")
@@ -80,6 +85,31 @@ class ISF(PycoxPredictions, Training):
     @duration_index.setter
     def duration_index(self, cuts: Vector) -> None:
         self.net.cuts = cuts
+
+    def transfer(self, target: tuple[Values, ...], duration_index: Vector | None = None) -> Self:
+        """A copy for a new cohort, ready to fine-tune.
+
+        It keeps the encoder and H, and takes the cohort's grid and marginal hazard. Its optimiser
+        has the same settings, and no history.
+
+        Arguments:
+            target: the new cohort's, from a transform of its own.
+            duration_index: that transform's cuts, if the target is a copy that has lost them.
+
+        Returns:
+            The new model. This one is left as it was.
+        """
+        cuts = next(recall(target), None) if duration_index is None else duration_index
+        if cuts is None:
+            raise ValueError("This target no longer knows its grid. Pass `duration_index`.")
+        model = copy.deepcopy(self)
+        head = model.net.head
+        head._lay(Grid(cuts).cuts[None])
+        head.finds_baseline = True
+        head.start_from(target)
+        model.optimizer.optimizer.state.clear()
+        model._init_train_log()
+        return model
 
     def interpolate(
         self, sub: int = 10, scheme: str = "const_pdf", duration_index: Vector | None = None
@@ -185,6 +215,7 @@ class ISF(PycoxPredictions, Training):
             kwargs: for `torch.load`.
         """
         super().load_model_weights(path, **{"map_location": "cpu", "mmap": False, **kwargs})
+        optimizers.adopt(self.optimizer, self.net.head.parameters())  # It may gain a projection.
 
     # torchtuples would choose between arrays and tensors itself, and knows fewer kinds of input.
     def predict(

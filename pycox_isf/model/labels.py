@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._utils import validation
-from .._utils.types import Vector
+from .._utils.types import Values, Vector
+from .._utils.validation import leading_axes, of_shape
 from ..data.outcomes import Outcomes, OutcomesLike
 from ..data.weights import read_scored, row_weights
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
@@ -15,7 +16,7 @@ from ..hazard.grid import Grid, check_size
 from ..hazard.memory import remember
 from ..hazard.recording import Recording
 from ..hazard.target import Target
-from ..net.isf_net import WIDTH
+from ..net.isf_head import WIDTH
 
 SHORT_SPAN = 0.25  # Of a cell. A longer span across a cut is kept as it is.
 
@@ -24,7 +25,8 @@ class LabTransISF:
     """Lay a time grid, and turn outcomes into ISF's targets.
 
     With no arguments, the grid has about 64 cells that follow the event times. A target remembers
-    its grid, so that a model can take it from there, and refuse another.
+    its grid, so that a model can take it from there, and refuse another. Outcomes may have several
+    axes, such as [subjects, steps], and the target keeps them.
 
     Arguments:
         cuts: the number of cuts, or the cuts themselves, as in pycox.
@@ -97,6 +99,7 @@ class LabTransISF:
         events: Vector | None = None,
         *,
         weights: Vector | None = None,
+        mask: Values | None = None,
     ) -> Self:
         """Lay the grid.
 
@@ -104,12 +107,12 @@ class LabTransISF:
             durations: the times, or whole outcomes of any kind.
             events: 0/1 flags, if `durations` holds only times.
             weights: sampling or importance weights, on any scale.
+            mask: False for padding, which is never read and gets a target that adds nothing.
 
         Returns:
             This transform.
         """
-        validation.same_order(durations, events, weights)
-        y = Outcomes.read(durations, events)
+        y, weights, _ = flattened(durations, events, weights, mask)
         totals = row_weights(y, weights)
         counted = totals > 0
         rows = y[counted]
@@ -136,6 +139,7 @@ class LabTransISF:
         events: Vector | None = None,
         *,
         weights: Vector | None = None,
+        mask: Values | None = None,
     ) -> tuple[np.ndarray, ...]:
         """Place outcomes on the grid.
 
@@ -143,6 +147,7 @@ class LabTransISF:
             durations: the times, or whole outcomes of any kind.
             events: 0/1 flags, if `durations` holds only times.
             weights: sampling or importance weights, on any scale.
+            mask: False for padding, which is never read and gets a target that adds nothing.
 
         Returns:
             The target `(bounds, events)` that `ISFLoss` describes. With counts or weights, a
@@ -150,16 +155,15 @@ class LabTransISF:
         """
         if self._grid is None:
             raise ValueError("Call `fit` or `fit_transform` before `transform`.")
-        validation.same_order(durations, events, weights)
-        y = Outcomes.read(durations, events)
+        y, weights, kept = flattened(durations, events, weights, mask)
         weighted = weights is not None or y.count is not None
         totals = np.empty(0)
         if weighted:
             y, totals = self._weigh(y, weights)
         recording = self._recording or Recording.learn(y, self._grid.origin)
         bounds, causes = self._place(y, recording, self._grid)
-        target = remember(bounds, self._grid.cuts), causes
-        return (*target, totals.astype(np.float32)) if weighted else target
+        target = remember(_spread(bounds, kept), self._grid.cuts), _spread(causes, kept)
+        return (*target, _spread(totals.astype(np.float32), kept)) if weighted else target
 
     def fit_transform(
         self,
@@ -167,6 +171,7 @@ class LabTransISF:
         events: Vector | None = None,
         *,
         weights: Vector | None = None,
+        mask: Values | None = None,
     ) -> tuple[np.ndarray, ...]:
         """Lay the grid, and place the same outcomes on it.
 
@@ -174,13 +179,16 @@ class LabTransISF:
             durations: the times, or whole outcomes of any kind.
             events: 0/1 flags, if `durations` holds only times.
             weights: sampling or importance weights, on any scale.
+            mask: False for padding, which is never read and gets a target that adds nothing.
 
         Returns:
             The target, as from `transform`.
         """
-        validation.same_order(durations, events, weights)
-        y = Outcomes.read(durations, events)
-        return self.fit(y, weights=weights).transform(y, weights=weights)
+        y, own, kept = flattened(durations, events, weights, mask)
+        self.fit(y, weights=own)
+        if kept is None:
+            return self.transform(y, weights=own)
+        return self.transform(durations, events, weights=weights, mask=mask)
 
     def _weigh(self, y: Outcomes, weights: Vector | None) -> tuple[Outcomes, np.ndarray]:
         return read_scored(y, weights)
@@ -239,6 +247,35 @@ class LabTransISF:
         lower = np.where(whole | moved, cell_start, lower)
         upper = np.select([whole, moved], [cell + 1, cell_start], upper)
         return np.column_stack([entry, lower, upper]), events.astype(np.float32)
+
+
+def flattened(
+    durations: OutcomesLike | Vector,
+    events: Vector | None,
+    weights: Vector | None,
+    mask: Values | None,
+) -> tuple[Outcomes, Vector | None, np.ndarray | None]:
+    """The outcomes and weights as rows; and which entries those are, unless they were rows."""
+    validation.same_order(durations, events, weights)
+    if events is None and isinstance(durations, tuple) and len(durations) == 2:
+        durations, events = durations
+    shape = () if isinstance(durations, Outcomes) else leading_axes(durations)
+    if mask is None and len(shape) < 2:
+        return Outcomes.read(durations, events), weights, None
+    kept = np.ones(shape, bool) if mask is None else validation.as_array(mask).astype(bool)
+    first, second, own = (
+        None if values is None else of_shape(values, kept.shape)[kept]
+        for values in (durations, events, weights)
+    )
+    return Outcomes.read(first, second), own, kept
+
+
+def _spread(values: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
+    if kept is None:
+        return values
+    spread = np.zeros(kept.shape + values.shape[1:], values.dtype)
+    spread[kept] = values
+    return spread
 
 
 def _cells_entered(positions: np.ndarray) -> np.ndarray:

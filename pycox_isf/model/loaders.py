@@ -1,5 +1,6 @@
 """What a loader shows of itself, and a way to look at its first batches without losing them."""
 
+import math
 from collections.abc import Iterable, Iterator, Sized
 from itertools import chain
 from typing import cast
@@ -12,6 +13,7 @@ from .._utils.types import Inputs
 from ..data.frames import Names, as_pandas, column_names
 from ..data.trees import leaves, row_count
 from ..hazard.memory import recall
+from ..hazard.target import Target
 
 type Loader = Iterable[Inputs]
 
@@ -39,6 +41,19 @@ def memories(loader: Loader) -> list[np.ndarray]:
     if isinstance(loader, DataLoader):
         return [*getattr(loader, "memories", []), *recall(_contents(loader.dataset))]
     return list(recall(loader))
+
+
+def keep_memories(loader: Loader | None) -> None:
+    """Workers that are spawned move tensors to shared memory, where they cannot be traced."""
+    if isinstance(loader, DataLoader) and loader.num_workers and not hasattr(loader, "memories"):
+        vars(loader).update(memories=memories(loader))
+
+
+def outcomes_in(batch: Inputs) -> int:
+    """By the target, since the input may be one subject's bag of patches."""
+    _, target = split_pair(batch)
+    parts = leaves(tuple(target) if isinstance(target, list) else target)
+    return math.prod(np.shape(parts[1])) if Target.fits(parts) else row_count(batch)  # type: ignore[arg-type]
 
 
 def sample_input(loader: Loader) -> Inputs:
@@ -73,7 +88,7 @@ class ReadAhead:
         rows = size = 0
         for batch in self.rest:
             self.held.append(batch)
-            rows += row_count(batch)
+            rows += outcomes_in(batch)
             size += sum(getattr(leaf, "nbytes", 0) for leaf in leaves(batch))
             if rows >= max_rows or size >= max_bytes:
                 break

@@ -3,12 +3,16 @@
 import copy
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import cast
 
 import torch
 import torchtuples as tt
-from torch import nn
+from torch import Tensor, nn
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 OUR_CHOICE = "fused_by_pycox_isf"
+ADAM_SETTINGS = "lr", "weight_decay", "eps", "amsgrad", "maximize"
 
 
 def adopt(optimizer: tt.optim.OptimWrap, parameters: Iterable[nn.Parameter]) -> None:
@@ -28,6 +32,73 @@ def fuse(optimizer: tt.optim.OptimWrap) -> None:
         if group.get(OUR_CHOICE) or (unset and not inner.state):
             group[OUR_CHOICE] = all(map(_can_fuse, group["params"]))
             group["fused"] = group[OUR_CHOICE] or None
+
+
+@contextmanager
+def quick_steps(optimizer: tt.optim.OptimWrap) -> Iterator[None]:
+    """Call the fused Adam directly, where nothing watches its steps.
+
+    For a small net, torch's wrappers around that call cost a sixth of the whole step.
+    """
+    inner = optimizer.optimizer
+    plain = type(optimizer).step is tt.optim.OptimWrap.step and not {"step", "zero_grad"} & {
+        *vars(optimizer)
+    }
+
+    def step() -> None:
+        groups = inner.param_groups
+        held = [[p for p in group["params"] if p.grad is not None] for group in groups]
+        if _is_watched(inner) or not all(
+            map(partial(_is_quick, inner.state), groups, held, strict=True)
+        ):
+            inner.step()
+            return
+        for group, parameters in zip(groups, held, strict=True):
+            states = [inner.state[p] for p in parameters]
+            steps = [state["step"] for state in states]
+            fused = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+            with torch.no_grad():
+                torch._foreach_add_(steps, steps[0].new_ones(()), alpha=1)
+                fused(
+                    parameters,
+                    [p.grad for p in parameters],
+                    [state["exp_avg"] for state in states],
+                    [state["exp_avg_sq"] for state in states],
+                    [],
+                    steps,
+                    beta1=group["betas"][0],
+                    beta2=group["betas"][1],
+                    **{name: group[name] for name in ADAM_SETTINGS},
+                )
+
+    def zero_grad() -> None:
+        for group in inner.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+
+    own = {"step": step, "zero_grad": zero_grad} if plain else {}
+    vars(optimizer).update(own)
+    try:
+        yield
+    finally:
+        for name in own:
+            delattr(optimizer, name)
+
+
+def _is_watched(optimizer: torch.optim.Optimizer) -> bool:
+    """By a scheduler, which wraps `step`, or by a hook."""
+    hooks = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
+    everyones = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
+    return "step" in vars(optimizer) or any(hooks + everyones)
+
+
+def _is_quick(state: dict, group: dict, parameters: list[nn.Parameter]) -> bool:
+    """torch's own first step makes the state."""
+    return (
+        bool(parameters and group.get(OUR_CHOICE) and not group["amsgrad"])
+        and all(p in state and not cast(Tensor, p.grad).is_sparse for p in parameters)
+        and len({(p.device, p.dtype) for p in parameters}) == 1
+    )
 
 
 def _can_fuse(parameter: nn.Parameter) -> bool:
@@ -70,6 +141,8 @@ def trial(model: tt.Model) -> Iterator[None]:
         yield
     finally:
         model.net.load_state_dict(weights)
+        # A first fit may have added a projection, which the weights have just removed.
+        del model.optimizer.param_groups[0]["params"][len(state["param_groups"][0]["params"]) :]
         model.optimizer.load_state_dict(state)
         if isinstance(model.optimizer, tt.optim.OptimWrapReinit):
             model.optimizer = model.optimizer.reinitialize(model.net.parameters())

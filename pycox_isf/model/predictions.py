@@ -13,10 +13,10 @@ from torch import Tensor
 from .._utils import validation
 from .._utils.types import Inputs, Seed, Values, Vector
 from ..data.outcomes import Outcomes, OutcomesLike, read_subjects
-from ..hazard.curves import Curves
+from ..hazard.curves import Curves, levels_of, warn_if_far
 from ..hazard.target import Target, check_causes
 from ..net.export import SurvivalModule
-from .inference import BATCH_SIZE, Inference, RunOptions, warn_if_far
+from .inference import BATCH_SIZE, Inference, RunOptions
 
 STRAY_DRAWS = 0.1  # Any distribution puts some share of its draws far out.
 
@@ -45,10 +45,7 @@ class Predictions(Inference):
         Returns:
             [subjects] for one `q`, and [subjects, len(q)] for several.
         """
-        chances = validation.numbers(q, "q")
-        if not ((chances >= 0) & (chances < 1)).all():
-            raise ValueError(f"`q` must be at least 0 and below 1, not {q}.")
-        levels = -np.log1p(-chances)
+        levels = levels_of(q)
         known = self._own_times(given, X, "given")
         times = self._ask(
             lambda curves, rows: curves.invert(levels, known[rows]),

@@ -205,8 +205,10 @@ class PycoxPredictions(Predictions):
         run = RunOptions(batch_size=batch_size, numpy=numpy)
         return self._incidence(input, times, given, run)
 
-    def _logits(self, batch: TupleTree, nodes: int) -> Tensor:
-        return self.net.predict(*batch, sub=self._sub, nodes=nodes)
+    def _logits(self, batch: TupleTree, size: int, nodes: int) -> Iterator[Tensor]:
+        """Only the encoder knows which of a batch's rows belong to one subject."""
+        subjects = self.net._subjects(*batch)
+        return (self.net.head._logits(rows, self._sub, nodes) for rows in subjects.split(size))
 
 
 _refined = lru_cache(8)(Grid.refine)

@@ -11,7 +11,7 @@ from ..data.trees import leaves
 from ..net.isf_net import ISFNet
 from .loaders import Loader, sample_input
 
-SMALL_STEP = 4_000_000  # Multiplications in a batch's forward pass.
+SMALL_STEP = 10_000_000  # Multiplications in a batch's forward pass.
 
 
 @contextmanager
@@ -28,5 +28,7 @@ def _has_small_steps(net: ISFNet, loader: Loader) -> bool:
     rows = getattr(loader, "batch_size", None)
     inputs = leaves(sample_input(loader))
     tables = all(isinstance(x, Tensor) and x.ndim == 2 and x.is_floating_point() for x in inputs)
-    per_row = sum(weights.numel() for weights in net.parameters()) + net.logits_per_row * net.width
+    per_row = (
+        sum(weights.numel() for weights in net.parameters()) + net.logits_per_row * net.head.width
+    )
     return bool(net.bias.is_cpu and rows and tables and rows * per_row < SMALL_STEP)

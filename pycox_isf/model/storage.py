@@ -22,9 +22,10 @@ from ..net.isf_net import ISFNet
 from .blueprints import Blueprint, build, describe
 
 FORMAT = "pycox_isf"
-VERSION = 2
+VERSION = 3
 ALLOCATORS = torch.empty, torch.zeros, torch.ones, torch.randn
-SCAFFOLDING = 10_000  # Values in layers that are built only to be replaced.
+SCAFFOLDING = 50_000  # Values in layers that are built only to be replaced.
+SPARE = 2  # Earlier formats hold no weights for the heaps.
 
 
 class Contents(TypedDict):
@@ -53,13 +54,10 @@ def unpack(contents: Contents, net: nn.Module | None = None) -> nn.Module:
     weights = contents["weights"]
     held = sum(tensor.numel() for tensor in weights.values())
     # New layers draw weights that we then replace.
-    with torch.random.fork_rng(devices=[]), _Allowance(held + SCAFFOLDING) as allowance:
+    with torch.random.fork_rng(devices=[]), _Allowance(SPARE * held + SCAFFOLDING):
         built = net if isinstance(net, ISFNet) else build(blueprint)
-    for module in built.modules():
-        if isinstance(module, ISFNet):  # Its time code is as wide, and is made on loading.
-            allowance.check(module.width)
-    if "bias" in weights:
-        built.to(weights["bias"].dtype)
+    if (bias := weights.get("head.bias", weights.get("bias"))) is not None:
+        built.to(bias.dtype)
     try:
         built.load_state_dict(weights)
     except RuntimeError as error:
@@ -79,14 +77,11 @@ class _Allowance(TorchFunctionMode):
     ) -> object:
         if args and func in ALLOCATORS:
             self.used += math.prod(args[0] if isinstance(args[0], Sequence) else args)
-            self.check(self.used)
-        return func(*args, **(kwargs or {}))
-
-    def check(self, values: int) -> None:
-        if values > self.values:
+        if self.used > self.values:
             raise ValueError(
                 "The file states larger layers than it has weights for. It is damaged."
             )
+        return func(*args, **(kwargs or {}))
 
 
 def _tensors(value: object) -> Iterator[Tensor]:

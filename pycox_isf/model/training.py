@@ -24,16 +24,27 @@ from ..data.tensors import TreeLoader, TreeRows, as_batch, as_tensor, as_tree
 from ..data.trees import row_count, split
 from ..hazard.likelihood import TINY
 from ..hazard.memory import check_memories, recall
-from ..hazard.target import Target, check_causes
+from ..hazard.target import Target
+from ..net.encoding import encode
 from ..net.isf_net import ISFNet
 from ..net.loss import ISFLoss
 from . import examples, optimizers
 from .callbacks import StopOnDivergence
 from .inference import BATCH_SIZE
-from .loaders import Loader, batches_in, input_names, label, memories, names_in, split_pair
+from .loaders import (
+    Loader,
+    batches_in,
+    input_names,
+    keep_memories,
+    label,
+    memories,
+    names_in,
+    outcomes_in,
+    split_pair,
+)
 from .rate_finding import RateFinding
 from .small_steps import fitting_threads
-from .starting import first_targets
+from .starting import first_rows
 from .supervision import supervised
 
 SCORED_VALUES = 2**22  # Logits held at once when scoring.
@@ -64,7 +75,7 @@ class Training(RateFinding, SurvBase):
     @optimizer.setter
     def optimizer(self, optimizer: Optimizer) -> None:
         tt.Model.optimizer.fset(self, optimizer)
-        optimizers.adopt(self._optimizer, [self.net.bias, *self.net.head.parameters()])
+        optimizers.adopt(self._optimizer, self.net.head.parameters())
 
     @staticmethod
     def make_dataloader(
@@ -169,6 +180,8 @@ class Training(RateFinding, SurvBase):
             with (
                 supervised(list(named.values()), self.log, validates),
                 optimizers.fresh_casts(),
+                optimizers.quick_steps(self.optimizer),
+                self.net.head._sparing_heaps(),
                 torch.enable_grad(),
                 threads,
             ):
@@ -194,9 +207,10 @@ class Training(RateFinding, SurvBase):
             input = match_columns(input, self.net.feature_names)
         input = as_batch(input, dtype, self.device, checked)
         target = as_batch(target, torch.promote_types(dtype, torch.float32), checked=checked)
-        # On a GPU, asking would stall.
+        # Someone else's loss or metric may read any node.
+        stock = all(type(metric) is ISFLoss for metric in metrics.values())
         if not checked and isinstance(self.loss, ISFLoss) and target[0].is_cpu:
-            self._check(Target.read(target))
+            Target.read(target).check(self.net.cells, self.net.causes)
         if self._is_weighted(target):
             # A step is unbiased only if the scale is the same for all batches.
             scale = self._mean_weight if torch.is_grad_enabled() else None
@@ -204,13 +218,13 @@ class Training(RateFinding, SurvBase):
             target = TupleTree([*target[:2], weights, *target[3:]])
         if self.device.type != "cpu":
             target = target.to_device(self.device)
-        # Someone else's loss or metric may read any node.
-        stock = all(type(metric) is ISFLoss for metric in metrics.values())
-        window = Target(*target).window if stock else None
-        out = self._forward(input, window, lone=row_count(input) == 1)
+        out = self._forward(input, Target.read(target) if stock else None, row_count(input) == 1)
         self._example = self._example or examples.blank(input)
         outputs = out if isinstance(out, tuple) else (out,)
-        return {name: metric(*outputs, *target) for name, metric in metrics.items()}
+        return {
+            name: outputs[0] if stock else metric(*outputs, *target)
+            for name, metric in metrics.items()
+        }
 
     def score_in_batches(
         self, input: Inputs, target: Inputs | None = None, *args: Any, **kwargs: Any
@@ -268,26 +282,47 @@ class Training(RateFinding, SurvBase):
     def _begin(self, dataloader: Loader, val_dataloader: Loader | None) -> Loader:
         """Settle the grid and, in an untrained net, the marginal hazard. Train on the result."""
         check_names(names_in(dataloader), self.net.feature_names)
-        untrained = self.net.is_untrained()
+        head = self.net.head
+        untrained = head.is_untrained()
         checked = isinstance(dataloader, TreeLoader) and dataloader.checked
-        dataloader, parts = first_targets(dataloader)
+        for loader in dataloader, val_dataloader:
+            keep_memories(loader)
+        dataloader, input, parts = first_rows(dataloader)
         target = self._read_first(parts)
-        self.net.settle_grid(memories(dataloader))
+        head._settle_grid(memories(dataloader))
         if val_dataloader is not None:
             self._check_loader(val_dataloader)
         if target is not None:
-            self._check(target)
+            target.check(head.cells, head.causes)
             self._mean_weight = float(target.row_weights.double().mean())
-        self.net.begin_fit(target if untrained else None)
+        if head.projection is None and (untrained or not self.log.epoch):
+            self._take_width(input)
+        if untrained and target is not None:
+            head._start(target)
+        elif untrained:
+            validation.warn(
+                "No target of `label_transform` leads these batches, so the net starts from a "
+                "constant hazard. Call `model.net.start_from(target)` first."
+            )
         self._checked_whole = checked
         return dataloader
+
+    def _take_width(self, input: Inputs) -> None:
+        """Project the encoder's output, if it has not the head's width."""
+        head = self.net.head
+        batch = as_batch(match_columns(input, self.net.feature_names), head.bias.dtype, self.device)
+        with torch.no_grad(), evaluating(self.net.modules()):
+            encoded, *_ = encode(self.net.encoder, batch, head.bias.dtype)
+        if encoded.shape[-1] != head.width:
+            head._take_width(encoded.shape[-1])
+            optimizers.adopt(self.optimizer, head.parameters())
 
     def _read_first(self, parts: TupleTree) -> Target | None:
         """A custom loss may take another kind of target, or more than ours."""
         if isinstance(self.loss, ISFLoss):
             return Target.read(parts).to(torch.device("cpu"))
         ours = parts[: 3 if self._is_weighted(parts) else 2]
-        return Target(*ours).to(torch.device("cpu")) if Target.fits(parts) else None
+        return Target.read(ours).to(torch.device("cpu")) if Target.fits(parts) else None
 
     def _is_weighted(self, target: Sequence[object]) -> bool:
         """A custom loss declares that the third array holds weights by calling it `weights`."""
@@ -300,35 +335,31 @@ class Training(RateFinding, SurvBase):
         check_names(names_in(loader), self.net.feature_names)
         check_memories(memories(loader), self.net.grid)
 
-    def _check(self, target: Target) -> None:
-        check_causes(int(target.events.max()), self.net.causes)
-        reach = target.bounds.max().item()
-        if 0 < self.net.cells < reach:
-            raise ValueError(
-                f"The target reaches cell {reach:g}, but the model's grid has "
-                f"{self.net.cells}. Pass the same transform's `cuts` as `duration_index`."
-            )
-
     def _forward(
-        self, input: TupleTree, window: Tensor | None, lone: bool
+        self, input: TupleTree, target: Target | None, lone: bool
     ) -> Tensor | tuple[Tensor, ...]:
+        """The stock loss if there is a `target`, and otherwise the net's outputs."""
         with self._batch_norm_off(lone):  # One row has no batch statistics.
-            return self.net(*input, window=window)
+            return self.net(*input, _target=target)
 
     def _batch_norm_off(self, off: bool) -> AbstractContextManager[None]:
         norms = (module for module in self.net.modules() if isinstance(module, _BatchNorm))
         return evaluating(norms) if off else nullcontext()
 
     def _batch_scores(self, dataloader: Loader, eval_: bool) -> list[BatchScores]:
+        # Only in our own loaders is each row known to be one subject.
+        cut = isinstance(dataloader, TreeLoader)
         size = max(1, SCORED_VALUES // self.net.logits_per_row)
         found = []
         with torch.no_grad(), evaluating(self.net.modules() if eval_ else []):
             for batch in dataloader:
                 sums = dict.fromkeys(self.metrics, 0.0)
                 subjects = 0.0
-                for chunk in split(batch, size):
+                for chunk in split(batch, size) if cut else [batch]:
                     target = as_batch(split_pair(chunk)[1], torch.float32, checked=True)
-                    own = float(target[2].sum()) if self._is_weighted(target) else row_count(chunk)
+                    own = (
+                        float(target[2].sum()) if self._is_weighted(target) else outcomes_in(chunk)
+                    )
                     subjects += own
                     for name, score in self.compute_metrics(chunk).items():
                         sums[name] += own * float(score)

@@ -10,7 +10,7 @@ from ..hazard.grid import Grid
 from ..hazard.likelihood import inverse_softplus
 from ..hazard.memory import check_memories, recall
 from ..hazard.target import Target
-from .marginal import baseline_rates, marginal_rate
+from .marginal import marginal_hazard, marginal_rate
 
 
 def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1) -> Tensor:
@@ -29,10 +29,9 @@ def marginal_baseline(target: tuple[Values, ...], cuts: Vector, causes: int = 1)
     grid = Grid(cuts)
     check_memories(recall(target), grid)
     rows = Target.read([torch.from_numpy(np.array(as_array(part))) for part in target])
-    return baseline_offsets(rows, grid, causes)
+    return baseline_offsets(marginal_hazard(rows, grid, causes).rates, rows)
 
 
-def baseline_offsets(target: Target, grid: Grid, causes: int) -> Tensor:
-    rates = baseline_rates(target, grid, causes)
-    overall = marginal_rate(target, causes)[:, None]
+def baseline_offsets(rates: np.ndarray, target: Target) -> Tensor:
+    overall = marginal_rate(target, len(rates))[:, None]
     return (inverse_softplus(torch.from_numpy(rates)) - inverse_softplus(overall)).float()

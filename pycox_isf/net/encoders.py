@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .dropout import _QuickDropout
 from .features import softly_limited
-from .isf_net import WIDTH
+from .isf_head import WIDTH
 
 
 class TabularEncoder(nn.Module):

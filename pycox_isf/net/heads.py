@@ -1,10 +1,11 @@
-"""The two parts that follow the encoder: the time code PE(t) and the head H."""
+"""The paper's two parts within an `ISFHead`: the time code PE(t), and the function H."""
 
 import torch
 from torch import Tensor, nn
 
 from .kernels import pair_logits
 from .kernels.reference import NORM_EPS, in_chunks
+from .kernels.step import Operands
 
 
 class TimeCode(nn.Module):
@@ -32,9 +33,9 @@ class TimeCode(nn.Module):
 
 
 class MLPHead(nn.Module):
-    """The stock head, which runs on the fused kernel: Linear, ReLU, Linear.
+    """The stock H, which runs on the fused kernel: Linear, ReLU, Linear.
 
-    The output's bias belongs to `ISFNet`, so that every head starts from the marginal hazard.
+    The output's bias belongs to `ISFHead`, so that every H starts from the marginal hazard.
 
     Arguments:
         width: the encoder's output width.
@@ -61,27 +62,37 @@ class MLPHead(nn.Module):
             return self.last(hidden.relu())
         return self.last(nn.functional.gelu(self.layer_norm(hidden)))
 
-    def _pairs(self, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
-        """`forward` on every sum of a row and a code; the first layer splits over the sum."""
-        subjects = self.first(encoded)
-        nodes = nn.functional.linear(code, self.first.weight)
-        gain = None if self.layer_norm is None else self.layer_norm.weight
-        shift = None if self.layer_norm is None else self.layer_norm.bias
-        weight = self.last.weight.expand(encoded.shape[0], -1, -1).flatten(0, 1)
-        if self.causes > 1:  # To the kernel, each cause of a subject is one more row.
-            subjects = subjects.repeat_interleave(self.causes, 0)
-            window = None if window is None else window.repeat_interleave(self.causes, 0)
-        logits = pair_logits(subjects, nodes, weight, gain, shift, window)
-        return logits.reshape(encoded.shape[0], self.causes, code.shape[0])
+    def _operands(self, encoded: Tensor, code: Tensor, offsets: Tensor) -> Operands:
+        first, norm = self.first, self.layer_norm
+        gain, shift = (None, None) if norm is None else (norm.weight, norm.bias)
+        return Operands(
+            encoded, code, offsets, first.weight, first.bias, self.last.weight, gain, shift
+        )
 
 
-def apply_head(head: nn.Module, encoded: Tensor, code: Tensor, window: Tensor | None) -> Tensor:
-    """`head(encoded[i] + code[k])` for every pair, as [n, outputs, nodes]."""
-    if type(head) is MLPHead:
-        return head._pairs(encoded, code, window)
+def stock_logits(operands: Operands, encoder_gain: float, window: Tensor | None) -> Tensor:
+    """`MLPHead` on every sum of a row and a code; the first layer splits over the sum."""
+    encoded, code, offsets, first, first_bias, last, gain, shift = operands
+    rows, causes = encoded.shape[0], last.shape[0]
+    subjects = nn.functional.linear(encoder_gain * encoded, first, first_bias)
+    nodes = nn.functional.linear(code, first)
+    # To the kernel, each cause of a subject is one more row.
+    subjects = subjects.expand(-1, causes, -1).flatten(0, 1)
+    weight = last.expand(rows, -1, -1).flatten(0, 1)
+    if window is not None and causes > 1:
+        window = window.repeat_interleave(causes, 0)
+    logits = pair_logits(subjects, nodes, weight, gain, shift, window)
+    return logits.reshape(rows, causes, code.shape[0]) + offsets
+
+
+def custom_logits(hazard: nn.Module, encoded: Tensor, code: Tensor, causes: int) -> Tensor:
+    """Any H on every such sum, as [n, causes, nodes]."""
 
     def rows(encoded: Tensor) -> Tensor:
-        out = head((encoded[:, None] + code).flatten(0, 1))
-        return out.reshape(encoded.shape[0], code.shape[0], -1).mT
+        out = hazard((encoded[:, :, None] + code).flatten(0, 2))
+        out = out.reshape(*encoded.shape[:2], code.shape[0], -1)
+        if out.shape[-1] != causes:
+            raise ValueError(f"The head must return {causes} values a row, not {out.shape[-1]}.")
+        return (out[:, 0] if encoded.shape[1] == 1 else out.diagonal(0, 1, 3)).mT
 
-    return in_chunks(rows, code.numel(), encoded)
+    return in_chunks(rows, encoded.shape[1] * code.numel(), encoded)

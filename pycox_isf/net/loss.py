@@ -28,6 +28,8 @@ class ISFLoss(nn.Module):
     ) -> Tensor:
         """The loss of a batch.
 
+        `n` may be several axes.
+
         Arguments:
             logits: [n, causes, 2K + 1], at Simpson's nodes; the hazard per cell is their softplus.
             bounds: [n, 3], the positions A <= L <= R. L = R asks for the density there.
@@ -38,7 +40,7 @@ class ISFLoss(nn.Module):
         Returns:
             A scalar.
         """
-        terms = log_likelihood(logits, Target.read((bounds, events)))
+        terms = log_likelihood(logits.flatten(0, -3), Target.read((bounds, events)))
         return -_weighted_mean(terms, weights)
 
 
@@ -67,10 +69,10 @@ class RandomWalkLoss(ISFLoss):
         rates = F.softplus(logits)
         by_cell = rates[..., :-1:2] + 4 * rates[..., 1::2] + rates[..., 2::2]
         steps = (by_cell.clamp(min=TINY).log() - self.log_widths.to(rates)).diff()
-        roughness = len(self.log_widths) * steps.square().sum((1, 2))
+        roughness = len(self.log_widths) * steps.square().sum((-2, -1))
         penalty = self.strength * _weighted_mean(roughness, weights)
         return super().forward(logits, bounds, events, weights) + penalty
 
 
 def _weighted_mean(terms: Tensor, weights: Tensor | None) -> Tensor:
-    return (terms if weights is None else terms * weights).mean()
+    return (terms if weights is None else terms.flatten() * weights.flatten()).mean()

@@ -41,10 +41,15 @@ def marginal_rate(target: Target, causes: int) -> Tensor:
     return (events + PRIOR_EVENTS) / (target.exposure @ weights + PRIOR_EVENTS)
 
 
-def baseline_rates(target: Target, grid: Grid, causes: int) -> np.ndarray:
-    """The marginal hazard per position, [causes, nodes]."""
+class Marginal(NamedTuple):
+    rates: np.ndarray  # Per position, [causes, nodes].
+    heaps: np.ndarray  # The events in each cell that is a heap of some cause, and else 0.
+
+
+def marginal_hazard(target: Target, grid: Grid, causes: int) -> Marginal:
     tally = _Tally(target.to(torch.float64), grid, causes)
-    return np.array([_at_nodes(own, grid.widths) for own in tally.cell_rates()])
+    rates, heaps = tally.cell_rates()
+    return Marginal(np.array([_at_nodes(own, grid.widths) for own in rates]), heaps)
 
 
 class _Tally:
@@ -79,8 +84,8 @@ class _Tally:
         self.upper = self._in_cells(upper)
         self.weights = intervals.to_numpy()
 
-    def cell_rates(self) -> np.ndarray:
-        """Each cause's cumulative hazard over each cell, by expectation and maximisation."""
+    def cell_rates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cause's cumulative hazard over each cell, by EM; and the heaps' events."""
         flat = self.grid.widths / self.grid.span
         rates = np.tile(flat, (len(self.exact), 1))
         counts = self._expected_counts(rates)
@@ -95,7 +100,8 @@ class _Tally:
                     break
             if _within_noise(counts, chosen_for, 1):
                 break
-        return rates * self._doubt(rates.sum(0), counts.sum(0))
+        heaps = (counts * [smoother.heaps for smoother in smoothers]).sum(0)
+        return rates * self._doubt(rates.sum(0), counts.sum(0)), heaps
 
     def _doubt(self, rates: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Factors for the stretches that few pass through before more enter.

@@ -8,7 +8,7 @@ from pycox_isf.hazard.likelihood import log_likelihood_of_rates
 from pycox_isf.hazard.nodes import piece_edges
 from pycox_isf.hazard.stages import Stages
 from pycox_isf.hazard.target import Target
-from pycox_isf.net.marginal import baseline_rates
+from pycox_isf.net.marginal import marginal_hazard
 from pycox_isf.simulate import censor
 
 
@@ -17,7 +17,7 @@ def test_stages_keep_the_likelihood_of_proportional_hazards(rng, recorded):
     labtrans = ISF.label_transform()
     y = censor(rng.weibull(0.7, 500), end=3, dropout_rate=0.2, seed=0, **recorded)
     target = Target(*map(torch.tensor, labtrans.fit_transform(y)))
-    rates = baseline_rates(target, Grid(labtrans.cuts), 1)
+    rates = marginal_hazard(target, Grid(labtrans.cuts), 1).rates
     stages = Stages.lay(target, rates, 6)
     ratios = torch.tensor(rng.lognormal(size=(500, 1, 1)))
 

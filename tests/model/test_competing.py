@@ -24,7 +24,7 @@ def wild(seed):
     rng = np.random.default_rng(seed)
     cuts = np.r_[0, rng.exponential(size=seed + 1)].cumsum()
     model = ISF(ISFNet(nn.Linear(2, 8), 8, causes=3), duration_index=cuts)
-    model.net.head.last.weight.data *= 4
+    model.net.head.hazard.last.weight.data *= 4
     return model, rng.normal(0, 3, (6, 2)), cuts
 
 

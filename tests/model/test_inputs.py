@@ -126,9 +126,9 @@ def test_a_memory_map_is_not_read_whole(data):
     np.save("big.npy", np.resize(data[0], (200_000, 3)).astype("float64"))
     x = np.load("big.npy", mmap_mode="r")
     model, target = build(3, tuple(np.resize(column, len(x)) for column in data[1:]))
-    model.fit(x, target, 8192, verbose=False)
+    model.fit(x, target, 2048, verbose=False)
     tracemalloc.start()
-    model.fit(x, target, 8192, verbose=False)
+    model.fit(x, target, 2048, verbose=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 2

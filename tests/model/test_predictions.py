@@ -16,7 +16,7 @@ def wild(seed, unit=1.0):
     torch.manual_seed(seed)
     cuts = np.r_[0, rng.exponential(size=rng.integers(1, 12))].cumsum() + seed % 2 * 3
     model = ISF(ISFNet(nn.Linear(2, 8), 8), duration_index=cuts * unit)
-    model.net.head.last.weight.data *= 8
+    model.net.head.hazard.last.weight.data *= 8
     return model, rng.normal(0, 3, (9, 2)), cuts * unit
 
 
@@ -96,7 +96,7 @@ def test_a_change_of_unit_changes_only_the_unit(seed):
 
 def test_a_constant_hazard_gives_the_exponential_distribution():
     model = ISF(nn.Linear(1, 32), duration_index=np.arange(0, 41, 2))
-    model.net.head.last.weight.data.zero_()
+    model.net.head.hazard.last.weight.data.zero_()
     model.net.start_at(torch.tensor(0.5))
     x, truth = np.zeros((4, 1)), stats.expon(scale=4)
     assert model.predict_quantile(x, 0.5) == pytest.approx(truth.median())

@@ -79,7 +79,7 @@ def test_a_failed_save_leaves_the_earlier_file(model, monkeypatch):
 def test_bad_files(model, monkeypatch):
     model.save("good")
     whole = Path("good").read_bytes()
-    weights = model.net.head.first.weight.detach().numpy().tobytes()
+    weights = model.net.head.hazard.first.weight.detach().numpy().tobytes()
     Path("truncated").write_bytes(whole[: len(whole) // 2])
     Path("damaged").write_bytes(whole.replace(weights, weights[::-1]))
     Path("pickle").write_bytes(pickle.dumps(Payload()))
@@ -108,7 +108,7 @@ def test_pycoxs_round_trips_keep_the_grid_and_train_on(model, data, kind, plain_
     assert other.predict_surv_df(data[0]).equals(model.predict_surv_df(data[0]))
     other.fit(data[0], build(3, data[1:])[1], verbose=False)
     pairs = zip(other.net.parameters(), model.net.parameters(), strict=True)
-    assert all((a != b).any() for a, b in pairs)
+    assert all((a != b).any() for a, b in pairs if b is not model.net.head.heaps)
 
 
 def tabular_net():
@@ -180,8 +180,8 @@ def test_a_failed_save_names_the_users_path(model):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file["net"]["head"].update(hidden=10**9), "larger layers"),
-        (lambda file: file["net"].update(width=10**9), "larger layers"),
+        (lambda file: file["net"]["head"]["hazard"].update(hidden=10**9), "larger layers"),
+        (lambda file: file["net"]["head"].update(width=10**9), "larger layers"),
         (lambda file: file["weights"].update(x=torch.ones(1).expand(10**11)), "larger tensors"),
         (lambda file: file["net"]["head"].update(novel=1), "novel.*Upgrade"),
         (lambda file: file["net"]["head"].update(type="Novel"), "Novel.*Upgrade"),

@@ -17,7 +17,7 @@ EarlyStopping = tt.callbacks.EarlyStopping
 
 
 def weights_of(model):
-    return [p.detach().clone() for p in model.net.parameters()]
+    return [p.detach().clone() for p in model.net.parameters() if p is not model.net.head.heaps]
 
 
 @pytest.mark.parametrize("callback", [EarlyStopping, KeepBest])
@@ -218,8 +218,8 @@ def test_wrong_targets_and_widths(data):
         model.fit(x)
     with pytest.raises(ValueError, match=r"different lengths: \[299, 300, 300\]"):
         model.fit(x[1:], target)
-    with pytest.raises(ValueError, match=r"shape \[256, 32\], but returned \[256, 10\]"):
-        build(3, data[1:], 10, net=mlp(3, 10))[0].fit(x, target)
+    with pytest.raises(ValueError, match=r"ends in \[32\], not \[300, 10\]"):
+        build(3, data[1:], 10, net=mlp(3, 10))[0].predict_surv(x)
 
 
 @pytest.mark.parametrize(
@@ -267,9 +267,9 @@ def test_averaged_weights_are_the_ones_validated_and_kept(data):
 def test_the_head_trains_however_the_optimiser_arrives(data):
     model, target = build(3, data[1:], net=ISFNet(mlp(3, 8), 8))
     model.optimizer = torch.optim.SGD(model.net.encoder.parameters(), 0.1)
-    before = model.net.head.last.weight.clone()
+    before = model.net.head.hazard.last.weight.clone()
     model.fit(data[0], target, verbose=False)
-    assert (model.net.head.last.weight != before).any()
+    assert (model.net.head.hazard.last.weight != before).any()
 
 
 def test_a_failed_fit_leaves_an_earlier_checkpoint_alone(model, data):
@@ -310,3 +310,20 @@ def test_a_lazy_layer_takes_its_size_from_the_first_batch(data):
     torch.set_num_threads(2)
     log = model.fit(data[0], target, 64, 5, verbose=False).to_pandas()
     assert log.train_loss.iloc[-1] < log.train_loss.iloc[0]
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+def test_quick_steps_are_torchs_own_and_give_way_to_hooks(data, kind):
+    def trained(hook):
+        torch.manual_seed(0)
+        model, target = build(3, data[1:])
+        optimizer = kind(model.net.parameters(), 0.01, (0.8, 0.9), weight_decay=0.1)
+        if hook:
+            optimizer.register_step_post_hook(hook)
+        model.optimizer = optimizer
+        model.fit(data[0], target, 100, 2, verbose=False)
+        return weights_of(model)
+
+    steps = []
+    torch.testing.assert_close(trained(None), trained(lambda *_: steps.append(1)), rtol=0, atol=0)
+    assert len(steps) == 6

@@ -86,7 +86,8 @@ def test_loss_and_gradients_match_the_papers_equations(rows, cells, width, norm)
     assert_close(found, expected)
     (found + expected).backward()
     for ours, theirs in zip(net.parameters(), exact.parameters(), strict=True):
-        assert_close(ours.grad, theirs.grad)
+        if theirs.grad is not None:  # The paper has no heaps.
+            assert_close(ours.grad, theirs.grad)
     assert_close(
         model.predict_surv(x, times=model.duration_index), literal.survival(exact, x.double())
     )
@@ -128,7 +129,9 @@ def test_nan_is_not_swallowed(norm):
 
 def test_a_custom_head_gives_what_the_stock_head_gives():
     stock = ISFNet(nn.Linear(3, 8), 8)
-    custom = ISFNet(stock.encoder, 8, nn.Sequential(stock.head.first, nn.ReLU(), stock.head.last))
+    custom = ISFNet(
+        stock.encoder, 8, nn.Sequential(stock.head.hazard.first, nn.ReLU(), stock.head.hazard.last)
+    )
     x = torch.randn(5, 3)
     curves = [ISF(net, duration_index=[0, 1, 3]).predict_surv(x) for net in (stock, custom)]
     torch.testing.assert_close(*curves)

@@ -6,6 +6,7 @@ import os
 import torch
 from torch import Tensor
 
+from ..._utils.tracing import is_transformed
 from . import cpu, reference
 from .autograd import Kernel, PairLogits
 
@@ -24,7 +25,7 @@ def pair_logits(
     read nothing outside it, and a kernel leaves zeros there.
     """
     inputs = subjects, nodes, weight, gain, shift
-    kernel = None if reference.is_transformed(subjects, weight) else _kernel_for(subjects)
+    kernel = None if is_transformed(subjects, weight) else _kernel_for(subjects)
     if kernel is None:
         return reference.pair_logits(*inputs)
     if window is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from .reference import differentiable_gradients
+from .reference import differentiable_gradients, pair_logits
 
 
 class Operands(NamedTuple):
@@ -69,7 +69,7 @@ class PairLogits(torch.autograd.Function):
     def backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, ...]:
         subjects, nodes, *_ = inputs = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return None, None, *differentiable_gradients(grad, *inputs)
+            return None, None, *differentiable_gradients(pair_logits, grad, *inputs)
         found = ctx.kernel.backward(ctx.operands, _rows(grad))
         dsubjects = found.subjects.view_as(subjects)
         dnodes = found.nodes.view_as(nodes)

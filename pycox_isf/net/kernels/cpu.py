@@ -17,13 +17,13 @@ PARALLEL_FROM = 4_000_000  # Elements; below this, waking a thread costs more th
 def forward(operands: Operands) -> Tensor:
     out = operands.subjects.new_zeros(len(operands.subjects), operands.nodes.shape[1])
     loop = loops.relu_forward if operands.norm is None else loops.gelu_forward
-    _launch(loop, operands, _parts(operands), [out], by_part=[])
+    _launch(loop, operands, parts_for(operands.subjects.numel() * out.shape[1]), [out], by_part=[])
     return out
 
 
 def backward(operands: Operands, grad: Tensor) -> Gradients:
     subjects, nodes, _, norm, _ = operands
-    parts = _parts(operands)
+    parts = parts_for(subjects.numel() * nodes.shape[1])
     dsubjects = torch.zeros_like(subjects)
     dweight = torch.zeros_like(subjects)
     # Each thread adds to its own copy of what the rows share.
@@ -36,8 +36,7 @@ def backward(operands: Operands, grad: Tensor) -> Gradients:
     return Gradients(dsubjects, dnodes, dweight, *dnorm)
 
 
-def _parts(operands: Operands) -> int:
-    elements = operands.subjects.numel() * operands.nodes.shape[1]
+def parts_for(elements: int) -> int:
     return torch.get_num_threads() if elements >= PARALLEL_FROM else 1
 
 
@@ -50,7 +49,7 @@ def _launch(
 ) -> None:
     *inputs, window = (tensor.numpy() for tensor in operands if tensor is not None)
     window = np.minimum(np.maximum(window, 0), operands.nodes.shape[1])
-    edges = _divide(window, parts)
+    edges = divide(window, parts)
     arrays = [window.view(loops.Index), *inputs, *(tensor.numpy() for tensor in others)]
     copies = [tensor.numpy() for tensor in by_part]
 
@@ -60,7 +59,7 @@ def _launch(
     in_parts(work, parts)
 
 
-def _divide(window: np.ndarray, parts: int) -> np.ndarray:
+def divide(window: np.ndarray, parts: int) -> np.ndarray:
     """The edges of runs of rows with equal work; interleaved rows would share cache lines."""
     inner: Iterable[int] = []
     if parts > 1:

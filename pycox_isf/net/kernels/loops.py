@@ -45,7 +45,7 @@ def _polynomial(u: np.float32, coefficients: tuple[np.float32, ...]) -> np.float
 
 
 @numba.njit(fastmath={"contract"})
-def _gelu(z: np.float32) -> tuple[np.float32, np.float32]:
+def gelu(z: np.float32) -> tuple[np.float32, np.float32]:
     """The value and the slope; the compiler drops whichever goes unused."""
     u = EDGE if abs(z) > EDGE else abs(z)
     tail = _polynomial(u, ROOT)
@@ -133,7 +133,7 @@ def gelu_forward(
             scale = scales[k]
             total = f32(0)
             for j in range(Index(width)):
-                total += w[i, j] * _gelu((a[i, j] + b[k, j]) * norm[0, j] * scale + norm[1, j])[0]
+                total += w[i, j] * gelu((a[i, j] + b[k, j]) * norm[0, j] * scale + norm[1, j])[0]
             out[i, k] = total
 
 
@@ -166,7 +166,7 @@ def gelu_backward(
             along = f32(0)
             for j in range(Index(width)):
                 unit = (a[i, j] + b[k, j]) * scale
-                value, slope = _gelu(unit * norm[0, j] + norm[1, j])
+                value, slope = gelu(unit * norm[0, j] + norm[1, j])
                 dz = g * w[i, j] * slope
                 dpair = dz * norm[0, j] * scale
                 along += dpair * unit

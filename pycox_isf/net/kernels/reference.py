@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from ..._utils.tracing import is_transformed
+
 NORM_EPS = 1e-5
 CHUNK_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}
 CHUNK_ELSEWHERE = 2**24
@@ -47,20 +49,12 @@ def in_chunks(function: Callable[..., Tensor], row_cost: int, *tensors: Tensor) 
     return torch.cat([function(*chunk) for chunk in chunks])
 
 
-def is_transformed(*tensors: Tensor) -> bool:
-    """Whether export, compile, trace or `torch.func` is watching; they need plain torch."""
-    return (
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-        or any(torch.func.debug_unwrap(tensor) is not tensor for tensor in tensors)
-    )
-
-
-def differentiable_gradients(grad: Tensor, *inputs: Tensor | None) -> list[Tensor | None]:
-    """Gradients of `pair_logits` that can be differentiated again, which a kernel's cannot."""
+def differentiable_gradients(
+    plain: Callable[..., Tensor], grad: Tensor, *inputs: Tensor | None
+) -> list[Tensor | None]:
+    """Gradients of the `plain` form, which can be differentiated again, as a kernel's cannot."""
     # Fresh views keep each input's gradient apart where one input was computed from another.
     views = [None if x is None else x.view_as(x) for x in inputs]
     wanted = [x for x in views if x is not None and x.requires_grad]
-    out = pair_logits(*views)  # type: ignore[arg-type]
-    found = iter(torch.autograd.grad(out, wanted, grad, create_graph=True))
+    found = iter(torch.autograd.grad(plain(*views), wanted, grad, create_graph=True))
     return [next(found) if x is not None and x.requires_grad else None for x in views]
