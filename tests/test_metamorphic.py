@@ -14,7 +14,7 @@ import torch
 import torchtuples as tt
 from numpy.lib.recfunctions import append_fields
 
-from pycox_isf import ISF, EvalCompeting, EvalSurv, ISFEstimator, evaluation
+from pycox_isf import ISF, EvalCompeting, EvalSurv, ISFEstimator, TabularEncoder, evaluation
 from pycox_isf.data.outcomes import Outcomes
 
 from . import designs
@@ -30,7 +30,7 @@ def by_isf(design, x, y, weights=None, unit=1, seed=0):
     torch.manual_seed(seed)
     labtrans = ISF.label_transform()
     target = labtrans.fit_transform(y, weights=weights)
-    encoder = torch.nn.Linear(x.shape[1], labtrans.out_features)
+    encoder = TabularEncoder(x.shape[1], hidden=[16], dropout=0)  # It limits a wild value.
     model = ISF(encoder, tt.optim.SGD(0.3), "cpu", causes=labtrans.causes)
     model.fit(x, target, len(x), 15, verbose=False)
     return curves(model, design, unit), np.empty(0)

@@ -83,13 +83,13 @@ class Recording:
         entry = self.earlier(y.entry)
         return replace(y, entry=entry, lower=np.maximum(lower, entry), upper=upper)
 
-    def end_of_follow_up(self, y: Outcomes) -> float:
-        """The last time seen, but for a few wild ones such as 99999."""
+    def end_of_follow_up(self, y: Outcomes, reach: float = WILD) -> float:
+        """The last time seen, but for a few that lie `reach` times as far out, such as 99999."""
         seen = np.where(y.happened, y.upper, self.earlier(y.lower))
         share = 1 - min(FEW / y.counts.sum(), WILD_SHARE)
         usual = weighted_quantiles(seen, share, y.counts)
         usual = max(usual, y.upper[y.happened & (y.upper > self.origin)].min(initial=seen.max()))
-        return float(seen[seen - self.origin <= WILD * max(usual - self.origin, 0)].max())
+        return float(seen[seen - self.origin <= reach * max(usual - self.origin, 0)].max())
 
     def earlier(self, times: np.ndarray) -> np.ndarray:
         """Times within a span as its start."""
