@@ -85,18 +85,19 @@ class _Tally:
         self, pairing: Pairing, row_of: Callable[[np.ndarray], np.ndarray], own: np.ndarray
     ) -> None:
         self.own = own
-        self.pairing = pairing
-        self.case_rows = row_of(pairing.times)
-        self.by_row = np.argsort(self.case_rows, kind="stable")
-        self.ordered_rows = self.case_rows[self.by_row]
+        order = np.argsort(pairing.times, kind="stable")
+        self.cases = pairing.cases[order].astype(np.int32)
+        self.case_times = pairing.times[order]
+        self.case_rows = row_of(self.case_times).astype(np.int32)
+        self.case_weights = pairing.weights.numpy()[order]
         # Row by row: the cases' values in order, the weight before each, and that tied with it.
-        self.ranked = np.zeros((3, len(self.by_row) + 1))
+        self.ranked = np.zeros((3, len(order) + 1))
         self.ready = 0
 
         order = np.argsort(pairing.ends.subjects, kind="stable")
-        self.subjects = pairing.ends.subjects[order]
+        self.subjects = pairing.ends.subjects[order].astype(np.int32)
         self.end_times = pairing.ends.times[order]
-        self.end_rows = row_of(self.end_times)
+        self.end_rows = row_of(self.end_times).astype(np.int32)
         self.end_values = np.empty(len(order))
         self.end_weights = pairing.ends.weights.numpy()[order]
         self.across_rows = np.zeros(3)
@@ -107,7 +108,7 @@ class _Tally:
         rows = self.end_rows[ends]
         weights = self.end_weights[ends]
         self.end_values[ends] = surv[rows, columns]
-        starts = np.searchsorted(self.ordered_rows, np.arange(rows.max(initial=0) + 1))
+        starts = np.searchsorted(self.case_rows, np.arange(rows.max(initial=0) + 1))
         self._rank_cases(starts[-1])
 
         parts = max(1, min(torch.get_num_threads(), len(rows) // BLOCK))
@@ -126,15 +127,13 @@ class _Tally:
 
     def sums(self) -> np.ndarray:
         """The pairs that are ranked rightly, those predicted equal, and all."""
-        pairing = self.pairing
         # Earlier rows rank higher, so that their cases are not counted again.
         rows = np.r_[self.case_rows, self.end_rows]
-        _, values = np.unique(np.r_[self.own[pairing.cases], self.end_values], return_inverse=True)
-        _, ranks = np.unique(values - rows * len(values), return_inverse=True)
+        _, values = np.unique(np.r_[self.own[self.cases], self.end_values], return_inverse=True)
+        _, ranks = np.unique(values - rows * np.int64(len(values)), return_inverse=True)
         del rows, values
         of_cases, of_ends = np.split(ranks, [len(self.case_rows)])
-        weights = pairing.weights.numpy()
-        by_end = sums_before(pairing.times, of_cases, weights, self.end_times, of_ends)
+        by_end = sums_before(self.case_times, of_cases, self.case_weights, self.end_times, of_ends)
         return self.across_rows + by_end @ self.end_weights
 
     def _rank_cases(self, stop: int) -> None:
@@ -142,10 +141,10 @@ class _Tally:
         if stop <= self.ready:
             return
         new = slice(self.ready, stop)
-        rows = self.ordered_rows[new]
-        values = self.own[self.pairing.cases[self.by_row[new]]]
+        rows = self.case_rows[new]
+        values = self.own[self.cases[new]]
         order = np.lexsort((values, rows))
-        weights = self.pairing.weights.numpy()[self.by_row[new][order]]
+        weights = self.case_weights[new][order]
         runs = np.diff([rows, values[order]], prepend=np.nan).any(0).cumsum()
         self.ranked[0, new] = values[order]
         self.ranked[1, 1:][new] = self.ranked[1, self.ready] + weights.cumsum()

@@ -108,6 +108,8 @@ class ISF(PycoxPredictions, Training):
         head.finds_baseline = True
         head.start_from(target)
         model.optimizer.optimizer.state.clear()
+        for group in model.optimizer.param_groups:
+            group["lr"] = group.get("initial_lr", group["lr"])  # A scheduler may have lowered it.
         model._init_train_log()
         return model
 
@@ -215,7 +217,6 @@ class ISF(PycoxPredictions, Training):
             kwargs: for `torch.load`.
         """
         super().load_model_weights(path, **{"map_location": "cpu", "mmap": False, **kwargs})
-        optimizers.adopt(self.optimizer, self.net.head.parameters())  # It may gain a projection.
 
     # torchtuples would choose between arrays and tensors itself, and knows fewer kinds of input.
     def predict(

@@ -297,6 +297,7 @@ class Training(RateFinding, SurvBase):
             self._mean_weight = float(target.row_weights.double().mean())
         if head.projection is None and (untrained or not self.log.epoch):
             self._take_width(input)
+        optimizers.adopt(self.optimizer, head.parameters())
         if untrained and target is not None:
             head._start(target)
         elif untrained:
@@ -315,7 +316,6 @@ class Training(RateFinding, SurvBase):
             encoded, *_ = encode(self.net.encoder, batch, head.bias.dtype)
         if encoded.shape[-1] != head.width:
             head._take_width(encoded.shape[-1])
-            optimizers.adopt(self.optimizer, head.parameters())
 
     def _read_first(self, parts: TupleTree) -> Target | None:
         """A custom loss may take another kind of target, or more than ours."""

@@ -42,7 +42,8 @@ class ISFHead(nn.Module):
         in_features: the width of the encodings. They may have any leading axes.
         cuts: `labtrans.cuts`; None takes them from the target of `start_from`.
         causes: the number of competing risks.
-        per_cause: each cause has its own encoding, as [..., causes, in_features].
+        per_cause: each cause has its own encoding, as [..., causes, in_features]. None, for
+            `ISFNet`, reads any [n, causes, in_features] so.
         width: that of the time code and of H. Encodings of another width are projected to it.
         hazard: H, any module from [m, width] to [m, causes]; by default an `MLPHead`.
         time_code: by default `TimeCode()`.
@@ -73,7 +74,7 @@ class ISFHead(nn.Module):
         cuts: Vector | None,
         causes: int = 1,
         *,
-        per_cause: bool = False,
+        per_cause: bool | None = False,
         width: int = WIDTH,
         hazard: nn.Module | None = None,
         time_code: TimeCode | None = None,
@@ -91,8 +92,14 @@ class ISFHead(nn.Module):
         self.bias = nn.Parameter(torch.zeros(causes, 1))
         self.heaps = nn.Parameter(torch.zeros(MAX_HEAPS + 1, width))
         self._take_width(count(in_features, "in_features"))
-        self._lay(np.empty((1, 0)) if cuts is None else Grid(cuts).cuts[None])
+        self._first_knots = [] if cuts is None else Grid(cuts).cuts.tolist()
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Go back to the constructor's grid, with a constant hazard. Layers reset themselves."""
+        self._lay(np.array([self._first_knots]))
         nn.init.constant_(self.bias, self._neutral_bias)
+        nn.init.zeros_(self.heaps)
 
     @property
     def in_features(self) -> int:
@@ -143,7 +150,9 @@ class ISFHead(nn.Module):
         """
         if self.bias.is_meta:  # As Hugging Face builds a model that it will load.
             return True
-        return bool(((self.bias - self.bias.new_full((), self._neutral_bias)).abs() < 1e-6).all())
+        neutral = torch.tensor(self._neutral_bias, device="cpu")
+        casts = [neutral.to(kind).item() for kind in (torch.float32, torch.half, torch.bfloat16)]
+        return any(bool(((self.bias - value).abs() < 1e-6).all()) for value in casts)
 
     def start_from(self, target: tuple[Values, ...]) -> None:
         """Take the marginal hazard, and its heaps, from the training rows.
@@ -151,12 +160,14 @@ class ISFHead(nn.Module):
         Arguments:
             target: from `labtrans.fit_transform`.
         """
+        if not (self.knots.diff() > 0).all():  # A checkpoint without a head leaves bare memory.
+            self.reset_parameters()
         self._settle_grid(recall(target))
         self._start(Target.read(as_batch(target, torch.float32, torch.device("cpu"))))
 
     def forward(self, encoded: Tensor) -> Forecast:
         """The curves of `encoded` [..., in_features]."""
-        rows, leading = self._rows(encoded, self.per_cause)
+        rows, leading = self._rows(encoded)
         return Forecast(self._logits(rows).reshape(*leading, *self.baseline.shape), self.grid)
 
     def loss(
@@ -190,7 +201,7 @@ class ISFHead(nn.Module):
             mask = as_tensor(mask).to(encoded.device, torch.bool)
             _check_axes("mask", mask.shape, parts[1].shape)
             encoded, *parts = (_blanked(part, mask) for part in (encoded, *parts))
-        rows, leading = self._rows(encoded, self.per_cause)
+        rows, leading = self._rows(encoded)
         _check_axes("target", given[1].shape, leading)
         target = Target.read(parts)
         if reduction == "none":
@@ -222,10 +233,13 @@ class ISFHead(nn.Module):
         terms = -log_likelihood(logits, target)
         return terms if target.weights is None else terms * target.weights
 
-    def _rows(self, encoded: Tensor, per_cause: bool) -> tuple[Tensor, torch.Size]:
+    def _rows(self, encoded: Tensor) -> tuple[Tensor, torch.Size]:
         """The encodings as [rows, causes or 1, width], and their leading axes."""
         if not self.cells:
             raise ValueError(NO_GRID)
+        per_cause = self.per_cause
+        if per_cause is None:
+            per_cause = encoded.ndim == 3 and encoded.shape[1] == self.causes
         own = (self.causes, self.in_features) if per_cause else (self.in_features,)
         if encoded.shape[-len(own) :] != own:
             raise ValueError(
@@ -261,13 +275,10 @@ class ISFHead(nn.Module):
     @contextmanager
     def _sparing_heaps(self) -> Iterator[None]:
         """Embeddings that no heap uses need take no part in the steps of a fit."""
-        learns = self.heaps.requires_grad
         self._is_smooth = not self.heap_of_node.any()
-        self.heaps.requires_grad_(learns and not self._is_smooth)
         try:
             yield
         finally:
-            self.heaps.requires_grad_(learns)
             del self._is_smooth
 
     def _smooth_code(self, sub: int) -> Tensor:
@@ -320,6 +331,11 @@ class ISFHead(nn.Module):
         self.heap_of_node.copy_(torch.from_numpy(heap_of_node))
         self.heaps.zero_()
 
+    def __getstate__(self) -> dict[str, object]:
+        return {
+            name: value for name, value in super().__getstate__().items() if name != "_is_smooth"
+        }
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """The cuts stay float64 under `.float()` and `.half()`."""
         knots, self._buffers["knots"] = self.knots, None
@@ -329,14 +345,10 @@ class ISFHead(nn.Module):
             self.knots = fn(knots) if knots.is_meta else _placed(knots, self.bias.device)
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, *rest: object) -> None:
-        """A state may have any grid, and be that of a head for another width."""
-        if (knots := state_dict.get(prefix + "knots")) is not None:
-            if knots.shape != self.knots.shape:
-                self._lay(knots.cpu().numpy())
-            projection = state_dict.get(prefix + "projection.weight")
-            width = self.width if projection is None else projection.shape[1]
-            if width != self.in_features:
-                self._take_width(width)
+        """A state may have any grid."""
+        knots = state_dict.get(prefix + "knots", self.knots)
+        if knots.shape != self.knots.shape:
+            self._lay(knots.cpu().numpy())
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
 

@@ -62,9 +62,15 @@ class ISFNet(nn.Module):
         self.encoder = encoder
         if not isinstance(head, ISFHead):
             given = baseline is not None and bool(baseline.any())
-            options = {"time_code": time_code, "finds_baseline": finds_baseline and not given}
+            options = {
+                "per_cause": None,
+                "time_code": time_code,
+                "finds_baseline": finds_baseline and not given,
+            }
             head = ISFHead(width, None, causes, width=width, hazard=head, gain=gain, **options)  # type: ignore[arg-type]
-            head.baseline = head.baseline if baseline is None else baseline.clone()
+            head.baseline = (
+                head.baseline if baseline is None else baseline.expand(causes, -1).clone()
+            )
         self.head = head
         if next(encoder.parameters(), head.bias).dtype == torch.float64:
             self.double()
@@ -167,7 +173,7 @@ class ISFNet(nn.Module):
             The logits, followed by any further outputs of the encoder.
         """
         encoded, *rest = encode(self.encoder, (*input, named), self.bias.dtype)
-        rows, leading = self._rows(encoded)
+        rows, leading = self.head._rows(encoded)
         if _target is not None:
             if rest or len(rows) != len(_target):
                 raise ValueError(
@@ -197,17 +203,13 @@ class ISFNet(nn.Module):
     def _subjects(self, *input: Inputs) -> Tensor:
         """The encodings for predictions, as the head takes them."""
         encoded, *_ = encode(self.predicting_encoder, input, self.bias.dtype)
-        rows, leading = self._rows(encoded)
+        rows, leading = self.head._rows(encoded)
         if len(leading) > 1:
             raise ValueError(
                 f"The encoder returned {list(encoded.shape)}, and these predictions need one "
                 "vector a subject. For a forecast at every step, call `model.net.head(encoded)`."
             )
         return rows
-
-    def _rows(self, encoded: Tensor) -> tuple[Tensor, torch.Size]:
-        by_cause = encoded.ndim == 3 and encoded.shape[1] == self.causes
-        return self.head._rows(encoded, self.head.per_cause or by_cause)
 
     def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -219,7 +221,13 @@ class ISFNet(nn.Module):
         self, state_dict: dict, prefix: str, local_metadata: dict, *rest: object
     ) -> None:
         self.feature_names = local_metadata.get("feature_names") or self.feature_names
-        old_formats.migrate_weights(state_dict, prefix, self.head)
+        head = self.head
+        old_formats.migrate_weights(state_dict, prefix, head)
+        if prefix + "head.bias" in state_dict:  # A fit may have added a projection.
+            projection = state_dict.get(prefix + "head.projection.weight")
+            width = head.width if projection is None else projection.shape[1]
+            if width != head.in_features:
+                head._take_width(width)
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
 
     def __setstate__(self, state: dict) -> None:

@@ -11,11 +11,11 @@ def migrate_weights(state: dict, prefix: str, head: ISFHead) -> None:
         return
     own = prefix + "head."
     head._lay(state.pop(prefix + "_extra_state").cpu().numpy())
-    state.update(
-        {f"{own}hazard.{k[len(own) :]}": state.pop(k) for k in [*state] if k.startswith(own)}
-    )
+    for old, new in ("head.", "hazard."), ("time_code.", "time_code."):
+        keys = [key for key in state if key.startswith(prefix + old)]
+        state.update({own + new + key.removeprefix(prefix + old): state.pop(key) for key in keys})
     for name, tensor in [*head.named_buffers(recurse=False), ("bias", head.bias)]:
-        state[own + name] = state.pop(prefix + name, tensor)
+        state[own + name] = state.pop(prefix + name, tensor).expand_as(tensor)
     state[own + "heaps"] = torch.zeros_like(head.heaps)
 
 
@@ -29,6 +29,7 @@ def migrate_pickle(state: dict) -> dict:
         width,
         None,
         state.pop("causes"),
+        per_cause=None,
         width=width,
         hazard=modules["head"],
         time_code=modules.pop("time_code"),
@@ -38,7 +39,7 @@ def migrate_pickle(state: dict) -> dict:
     head.bias = state["_parameters"].pop("bias")
     head.to(head.bias)._lay(state.pop("_cuts").numpy())
     if (baseline := state["_buffers"].get("baseline")) is not None:
-        head.baseline = baseline
+        head.baseline = baseline.expand(head.causes, -1).clone()
     head.training = state["training"]
     modules["head"] = head
     return state | {"_buffers": {}}

@@ -27,7 +27,7 @@ def test_any_width_trains_saves_and_trains_on(data, width, plain_optimizer):
     model.save("model")
     model.save_model_weights("weights")
     other = ISF(nn.Linear(3, width), device="cpu")
-    other.load_model_weights("weights")
+    other.net.load_state_dict(torch.load("weights"))
     for twin in ISF.load("model", device="cpu"), other:
         np.testing.assert_array_equal(twin.predict_surv(x), model.predict_surv(x))
         twin.fit(x, target, verbose=False)
@@ -107,7 +107,9 @@ def test_a_trained_net_moves_to_another_cohort_only_by_transfer(model, data, rng
     before = model.predict_surv(x)
     with pytest.raises(ValueError, match="transfer"):
         ISF(model.net, duration_index=labtrans.cuts)
+    torch.optim.lr_scheduler.ConstantLR(model.optimizer.optimizer, factor=1e-9)
     moved = model.transfer(target)
+    assert moved.optimizer.param_groups[0]["lr"] == 0.01
     np.testing.assert_array_equal(moved.duration_index, labtrans.cuts)
     assert np.corrcoef(moved.predict_risk(x), model.predict_risk(x))[0, 1] > 0.95
     times = np.array([50, 90, 130.0])

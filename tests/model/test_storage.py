@@ -195,3 +195,13 @@ def test_a_file_that_this_release_cannot_have_written(model, change, message):
     torch.save(contents, "model")
     with pytest.raises(ValueError, match=message):
         ISF.load("model")
+
+
+def test_old_weights_with_a_shared_baseline_and_a_time_code_of_ones_own():
+    net = tabular_net()
+    net.head.time_code.register_buffer("phase", torch.zeros(1))
+    state = torch.load(SAVED / "tabular-weights-2.pt")
+    state |= {"baseline": state["baseline"][0], "time_code.phase": torch.ones(1)}
+    net.load_state_dict(state)
+    assert net.head.baseline.equal(state["baseline"].expand(2, -1))
+    assert net.head.time_code.phase == 1

@@ -163,3 +163,22 @@ def test_a_hugging_face_model_gives_the_same_curves_after_from_pretrained(head):
 def test_mistakes(head, target, call, message):
     with pytest.raises(ValueError, match=message):
         call(head, target)
+
+
+def test_start_from_mends_a_head_that_a_checkpoint_left_empty(head, target):
+    with torch.device("meta"):
+        empty = ISFHead(32, head.cuts, causes=2)
+    for tensor in empty.to_empty(device="cpu").state_dict().values():
+        tensor.fill_(7)
+    empty.start_from(target)
+    for name in "knots", "code", "baseline", "heap_of_node", "bias":
+        assert getattr(empty, name).equal(getattr(head, name))
+    assert not empty.heaps.any()
+
+
+def test_a_given_head_reads_no_steps_as_causes(head):
+    assert ISFNet(nn.Identity(), head=head)(torch.zeros(5, 2, 6)).shape[:3] == (5, 2, 2)
+
+
+def test_a_cast_is_no_training():
+    assert ISFHead(6, np.arange(12)).bfloat16().float().is_untrained()

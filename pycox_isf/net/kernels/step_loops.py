@@ -100,7 +100,8 @@ def _event(
         return log_rate + (math.log(upper - lower) if upper > lower else 0.0)
 
     later = 0.0  # A higher rate lowers the chance in all later pieces.
-    for k in range(np.int64(last), np.int64(first) - 1, -1):
+    for back in range(first, last + ONE):
+        k = last + first - back  # type: ignore[assignment]
         scale = _overlap(edges, k, lower, upper) / chance
         for c in range(causes):
             by_rate = work[3, 0, k] + (c == cause) * work[4, 0, k] - later
