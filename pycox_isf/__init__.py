@@ -3,7 +3,7 @@
 from ._utils.pycox_patch import patch_pycox as _patch_pycox
 from .data.folds import split_folds
 from .data.landmarks import landmarks
-from .data.outcomes import competing_risks, interval_censored, right_censored, start_stop
+from .data.outcome_kinds import competing_risks, interval_censored, right_censored, start_stop
 from .estimator.isf_estimator import ISFEstimator
 from .evaluation import EvalCompeting, EvalSurv
 from .model.callbacks import AverageWeights, KeepBest

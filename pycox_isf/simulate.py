@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._utils.types import Seed, Table, Vector
-from .data.outcomes import Outcomes, competing_risks, interval_censored
+from .data.outcome_kinds import competing_risks, interval_censored
+from .data.outcomes import Outcomes
 
 EVENTS, CENSORING = range(1, 3)  # Streams of random numbers.
 INCIDENCE_STEPS = 1000

@@ -8,7 +8,8 @@ import pandas as pd
 from .._utils import validation
 from .._utils.types import Table, Vector
 from .frames import as_pandas, as_table
-from .outcomes import Outcomes, OutcomesLike, competing_risks, right_censored
+from .outcome_kinds import competing_risks, right_censored
+from .outcomes import Outcomes, OutcomesLike
 from .ties import tie_to
 
 COLUMN = "landmark"

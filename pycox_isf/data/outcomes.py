@@ -5,7 +5,6 @@ A row says that the subject was event-free at `entry`, and that the event fell i
 Users hold these as a record array; the package reads that once, into `Outcomes`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,10 +13,8 @@ import pandas as pd
 from .._utils.types import Vector
 from .._utils.validation import (
     choice,
-    leading_axes,
     non_negative,
     numbers,
-    of_shape,
     refuse,
     same_length,
     same_order,
@@ -55,10 +52,10 @@ class Outcomes:
                 )
             return _from_records(np.atleast_1d(np.asarray(y)))
         if events is not None:
-            return _right_censored(y, events)
+            return read_right_censored(y, events)
         if isinstance(y, tuple) and len(y) == 2 and np.ndim(y[0]):
             durations, events = y
-            return _right_censored(durations, events)
+            return read_right_censored(durations, events)
         raise _unknown_form()
 
     def __len__(self) -> int:
@@ -76,6 +73,19 @@ class Outcomes:
     def for_estimators(self) -> np.ndarray:
         """As scikit-survival's models take them, where those can."""
         return self.to_sksurv() if self.is_plain else self.to_records()
+
+    def with_count(self, count: Vector | None) -> Outcomes:
+        if count is None:
+            return self
+        y = replace(self, count=read_counts(count, len(self)))
+        if y.subject is not None:
+            refuse(
+                y.counts != y.subject_counts[y.subject_codes],
+                "`count` differs between one subject's rows",
+                "Give each distinct history its own ID, and one count.",
+                subject=y.subject,
+            )
+        return y
 
     def one_by_one(self) -> tuple[np.ndarray, Outcomes]:
         """A row for each subject that is counted, and which of these rows it repeats."""
@@ -203,120 +213,6 @@ type OutcomesLike = Outcomes | np.ndarray | tuple[Vector, Vector]
 """A record array from this module or from scikit-survival, or `(durations, events)`."""
 
 
-def right_censored(
-    durations: Vector, events: Vector, entry: Vector | None = None, *, count: Vector | None = None
-) -> np.recarray:
-    """Outcomes from times and event flags.
-
-    Arguments:
-        durations: when the event or the censoring came.
-        events: 1 for an event, and 0 for censoring.
-        entry: when observation began, on the same clock; by default 0.
-        count: the subjects that each row stands for, as in a life table.
-
-    Returns:
-        A record array with the fields `entry`, `lower`, `upper` and any `count`.
-
-    >>> right_censored([5, 8], [1, 0]).upper
-    array([ 5., inf])
-    """
-    return _shaped(_right_censored, durations, events, entry, count)
-
-
-def interval_censored(
-    lower: Vector, upper: Vector, entry: Vector | None = None, *, count: Vector | None = None
-) -> np.recarray:
-    """Outcomes from bounds on the event time. Equal bounds are an exact time.
-
-    Arguments:
-        lower: the last time known to be event-free; missing if there is none.
-        upper: the first time known to follow the event; missing or infinite if there is none.
-        entry: when observation began, on the same clock; by default 0.
-        count: the subjects that each row stands for, as in a life table.
-
-    Returns:
-        A record array with the fields `entry`, `lower`, `upper` and any `count`.
-
-    >>> interval_censored([None, 2, 3], [4, 2, None]).lower
-    array([0., 2., 3.])
-    """
-    return _shaped(_interval_censored, lower, upper, entry, count)
-
-
-def competing_risks(
-    durations: Vector, causes: Vector, entry: Vector | None = None, *, count: Vector | None = None
-) -> np.recarray:
-    """Outcomes where the first of several kinds of event is seen.
-
-    Arguments:
-        durations: when the event or the censoring came.
-        causes: 1, 2, ... for the kind of event, and 0 for censoring.
-        entry: when observation began, on the same clock; by default 0.
-        count: the subjects that each row stands for, as in a life table.
-
-    Returns:
-        A record array with the fields `entry`, `lower`, `upper`, `cause` and any `count`.
-
-    >>> competing_risks([5, 8, 9], [2, 0, 1]).cause
-    array([2, 0, 1])
-    """
-    return _shaped(_competing_risks, durations, causes, entry, count)
-
-
-def start_stop(
-    subjects: Vector,
-    entry: Vector,
-    exit: Vector,
-    events: Vector,
-    *,
-    competing: bool = False,
-    count: Vector | None = None,
-) -> np.recarray:
-    """Outcomes for covariates that change: each row's hold on (`entry`, `exit`].
-
-    Arguments:
-        subjects: whose row it is.
-        entry: when the row's covariates begin to hold.
-        exit: when they cease to.
-        events: whether the row ends in the event.
-        competing: read `events` as causes, as `competing_risks` does.
-        count: how many subjects have this history; the same in all of its rows.
-
-    Returns:
-        A record array with the fields `entry`, `lower`, `upper`, `subject`, and any `cause`
-        or `count`.
-
-    >>> start_stop(["a", "a"], [0, 3], [3, 7], [0, 1]).upper
-    array([inf,  7.])
-    """
-    same_order(subjects, entry, exit, events, count)
-    read = _competing_risks if competing else _right_censored
-    y = read(exit, events, entry)
-    ids, codes = read_subjects(subjects)
-    same_length(subjects=ids, outcomes=y)
-
-    order = np.lexsort((y.lower, y.entry, codes))
-    before = np.empty_like(order)  # The row that precedes each, in that order.
-    before[order] = np.roll(order, 1)
-    continues = codes[before] == codes
-    continues[order[:1]] = False
-    refuse(
-        continues & (numbers(events, "events")[before] > 0),
-        "A row follows its subject's event",
-        "Keep each subject's rows up to the event.",
-        subject=ids,
-    )
-    # Times computed in two ways may differ in their last digits.
-    overlaps = y.entry < y.lower[before] * (1 - np.finfo(np.float32).eps)
-    refuse(
-        continues & overlaps,
-        "One subject's rows overlap",
-        "End each row where the next one begins.",
-        subject=ids,
-    )
-    return _counted(replace(y, subject=ids), count).to_records()
-
-
 def read_subjects(subjects: Vector, name: str = "subject") -> tuple[np.ndarray, np.ndarray]:
     """The IDs as given, and their codes in order of appearance."""
     ids = pd.Series(subjects).to_numpy()
@@ -360,7 +256,7 @@ def _from_records(records: np.ndarray) -> Outcomes:
                 f"The first field, {event!r}, must be the event flag as booleans, and the second "
                 "the time. Use `right_censored(durations, events)`."
             )
-        return _right_censored(records[time], records[event])
+        return read_right_censored(records[time], records[event])
     if names[:3] != BOUNDS:
         raise _unknown_form()
     entry = non_negative(records["entry"], "entry")
@@ -377,42 +273,14 @@ def _from_records(records: np.ndarray) -> Outcomes:
         y = replace(y, cause=cause)
     if "subject" in names:
         y = replace(y, subject=records["subject"])
-    return _counted(y, records["count"] if "count" in names else None)
+    return y.with_count(records["count"] if "count" in names else None)
 
 
-def _shaped(read: Callable[..., Outcomes], *columns: Vector | None) -> np.recarray:
-    """Records with the columns' own axes. The last column is the count."""
-    same_order(*columns)
-    shape = leading_axes(columns[0])
-    if len(shape) > 1:
-        columns = tuple(c if c is None else of_shape(c, shape).ravel() for c in columns)
-    return (
-        _counted(read(*columns[:-1]), columns[-1])
-        .to_records()
-        .reshape(shape or -1)
-        .view(np.recarray)
-    )
-
-
-def _interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Outcomes:
+def read_interval_censored(lower: Vector, upper: Vector, entry: Vector | None) -> Outcomes:
     return _bounded(*_read_bounds(lower, upper), entry)
 
 
-def _counted(y: Outcomes, count: Vector | None) -> Outcomes:
-    if count is None:
-        return y
-    y = replace(y, count=read_counts(count, len(y)))
-    if y.subject is not None:
-        refuse(
-            y.counts != y.subject_counts[y.subject_codes],
-            "`count` differs between one subject's rows",
-            "Give each distinct history its own ID, and one count.",
-            subject=y.subject,
-        )
-    return y
-
-
-def _right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> Outcomes:
+def read_right_censored(durations: Vector, events: Vector, entry: Vector | None = None) -> Outcomes:
     same_order(durations, events, entry)
     times = non_negative(durations, "durations")
     flags = numbers(events, "events")
@@ -444,10 +312,10 @@ def _read_bounds(lower: Vector, upper: Vector) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _competing_risks(durations: Vector, causes: Vector, entry: Vector | None) -> Outcomes:
+def read_competing_risks(durations: Vector, causes: Vector, entry: Vector | None) -> Outcomes:
     codes = _cause_codes(causes)
     same_length(durations=numbers(durations, "durations"), causes=codes)
-    y = _right_censored(durations, codes > 0, entry)
+    y = read_right_censored(durations, codes > 0, entry)
     return replace(y, cause=codes * y.happened)
 
 

@@ -66,8 +66,7 @@ class Concordance:
         weights = self.cohort.weights.numpy()[cases]
         keys = np.array([values[cases] for values in shared])
         order = np.lexsort(keys)
-        runs = np.diff(keys[:, order], prepend=np.nan).any(0).cumsum()
-        by_value = np.bincount(runs, weights[order])
+        by_value = np.bincount(_runs(keys[:, order]), weights[order])
         return float(by_value @ by_value - weights @ (weights / self.cohort.y.counts[cases]))
 
 
@@ -145,11 +144,16 @@ class _Tally:
         values = self.own[self.cases[new]]
         order = np.lexsort((values, rows))
         weights = self.case_weights[new][order]
-        runs = np.diff([rows, values[order]], prepend=np.nan).any(0).cumsum()
+        runs = _runs(np.array([rows, values[order]]))
         self.ranked[0, new] = values[order]
         self.ranked[1, 1:][new] = self.ranked[1, self.ready] + weights.cumsum()
         self.ranked[2, new] = np.bincount(runs, weights)[runs]
         self.ready = stop
+
+
+def _runs(keys: np.ndarray) -> np.ndarray:
+    """A number for each run of equal columns in the sorted `keys`."""
+    return np.diff(keys, prepend=np.nan).any(0).cumsum()
 
 
 @lean

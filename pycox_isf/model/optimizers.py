@@ -41,16 +41,14 @@ def quick_steps(optimizer: tt.optim.OptimWrap) -> Iterator[None]:
     For a small net, torch's wrappers around that call cost a sixth of the whole step.
     """
     inner = optimizer.optimizer
-    plain = type(optimizer).step is tt.optim.OptimWrap.step and not {"step", "zero_grad"} & {
-        *vars(optimizer)
-    }
+    patched = "step" in vars(optimizer) or "zero_grad" in vars(optimizer)
+    plain = type(optimizer).step is tt.optim.OptimWrap.step and not patched
 
     def step() -> None:
         groups = inner.param_groups
         held = [[p for p in group["params"] if p.grad is not None] for group in groups]
-        if _is_watched(inner) or not all(
-            map(partial(_is_quick, inner.state), groups, held, strict=True)
-        ):
+        quick = map(partial(_is_quick, inner.state), groups, held, strict=True)
+        if _is_watched(inner) or not all(quick):
             inner.step()
             return
         for group, parameters in zip(groups, held, strict=True):

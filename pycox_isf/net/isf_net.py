@@ -62,15 +62,19 @@ class ISFNet(nn.Module):
         self.encoder = encoder
         if not isinstance(head, ISFHead):
             given = baseline is not None and bool(baseline.any())
-            options = {
-                "per_cause": None,
-                "time_code": time_code,
-                "finds_baseline": finds_baseline and not given,
-            }
-            head = ISFHead(width, None, causes, width=width, hazard=head, gain=gain, **options)  # type: ignore[arg-type]
-            head.baseline = (
-                head.baseline if baseline is None else baseline.expand(causes, -1).clone()
+            head = ISFHead(
+                width,
+                None,
+                causes,
+                per_cause=None,
+                width=width,
+                hazard=head,
+                time_code=time_code,
+                gain=gain,
+                finds_baseline=finds_baseline and not given,
             )
+            if baseline is not None:
+                head.baseline = baseline.expand(causes, -1).clone()
         self.head = head
         if next(encoder.parameters(), head.bias).dtype == torch.float64:
             self.double()

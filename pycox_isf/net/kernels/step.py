@@ -111,7 +111,7 @@ def _relu(
     padded = nodes + -nodes % BLOCK
     in_blocks = _padded(b, padded, width).reshape(-1, BLOCK, width).swapaxes(1, 2).copy()
     da = np.zeros((len(a), causes, width), f32)
-    inputs = [a, in_blocks, _padded(w), _padded(offsets, padded), da]
+    inputs = [a, in_blocks, np.ascontiguousarray(w), _padded(offsets, padded), da]
     shapes = (causes, *in_blocks.shape), (causes, padded), (WORK_LAYERS, causes, padded)
     loss, (db, doffsets, _) = _run(step_loops.relu_step, task, nodes, inputs, shapes)
     if not task.learning:
@@ -130,7 +130,7 @@ def _gelu(
 ) -> tuple[float, Sequence[np.ndarray]]:
     da = np.zeros_like(a)
     shapes = b.shape, offsets.shape, (WORK_LAYERS, *offsets.shape), w.shape, norm.shape
-    inputs = [_centred(a), _centred(b), _padded(w), _padded(offsets), norm, da]
+    inputs = [_centred(a), _centred(b), *map(np.ascontiguousarray, (w, offsets)), norm, da]
     loss, (db, doffsets, _, dw, dnorm, _) = _run(
         step_loops.gelu_step, task, len(b), inputs, [*shapes, (3, b.shape[1])]
     )
@@ -145,7 +145,7 @@ def _run(
     shapes: Sequence[tuple[int, ...]],
 ) -> tuple[float, list[np.ndarray]]:
     """Each thread has arrays of these `shapes` to itself, which are then summed."""
-    bounds, events, *given = (_padded(part.float().numpy()) for part in task.target.parts)
+    bounds, events, *given = (part.float().contiguous().numpy() for part in task.target.parts)
     weights = given[0] * f32(task.factor) if given else np.full(len(events), task.factor, f32)
     parts = parts_for(arrays[0].size * nodes)
     rows = divide(bounds[:, ::2] + [0, 1], parts) if parts > 1 else (0, len(bounds))
