@@ -6,6 +6,7 @@ sums, and takes seconds to compile. `a` and `w` are [d], and `b` is the block [d
 
 from collections.abc import Callable
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,6 +20,14 @@ _FLOAT = ir.FloatType()
 _LANES = ir.VectorType(_FLOAT, BLOCK)
 _ZEROS = ir.Constant(_LANES, None)
 _FAST = "reassoc", "contract"
+
+
+def in_blocks(nodes: np.ndarray) -> np.ndarray:
+    """From [..., m, d] to [..., blocks, d, BLOCK], with zeros after the last node."""
+    *leading, count, width = nodes.shape
+    padded = np.zeros((*leading, count + -count % BLOCK, width), np.float32)
+    padded[..., :count, :] = nodes
+    return padded.reshape(*leading, -1, BLOCK, width).swapaxes(-1, -2).copy()
 
 
 class _Array:

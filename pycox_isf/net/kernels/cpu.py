@@ -10,13 +10,17 @@ from torch import Tensor
 from ..._utils.threads import in_parts
 from . import loops
 from .autograd import Gradients, Operands
+from .blocks import in_blocks
 
 PARALLEL_FROM = 4_000_000  # Elements; below this, waking a thread costs more than it saves.
 
 
 def forward(operands: Operands) -> Tensor:
     out = operands.subjects.new_zeros(len(operands.subjects), operands.nodes.shape[1])
-    loop = loops.relu_forward if operands.norm is None else loops.gelu_forward
+    loop: Callable[..., None] = loops.gelu_forward
+    if operands.norm is None:
+        loop = loops.relu_forward
+        operands = operands._replace(nodes=torch.from_numpy(in_blocks(operands.nodes.numpy())))
     _launch(loop, operands, parts_for(operands.subjects.numel() * out.shape[1]), [out], by_part=[])
     return out
 
@@ -47,8 +51,9 @@ def _launch(
     others: list[Tensor],
     by_part: list[Tensor],
 ) -> None:
+    """The first of the `others` is [rows, nodes]."""
     *inputs, window = (tensor.numpy() for tensor in operands if tensor is not None)
-    window = np.minimum(np.maximum(window, 0), operands.nodes.shape[1])
+    window = np.minimum(np.maximum(window, 0), others[0].shape[1])
     edges = divide(window, parts)
     arrays = [window.view(loops.Index), *inputs, *(tensor.numpy() for tensor in others)]
     copies = [tensor.numpy() for tensor in by_part]

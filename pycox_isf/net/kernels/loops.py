@@ -9,11 +9,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..._utils.jit import jit
+from . import blocks
 from .reference import NORM_EPS
 
 f32 = np.float32
 Array = np.ndarray
 Index = np.uint64  # As are the windows: numba tests any other for a sign at every use.
+BLOCK = Index(blocks.BLOCK)
+ONE = Index(1)
 
 EDGE = f32(5.5)  # Beyond it GELU is ReLU to 1e-7.
 
@@ -59,16 +62,17 @@ def gelu(z: np.float32) -> tuple[np.float32, np.float32]:
 def relu_forward(
     top: Index, bottom: Index, window: Array, a: Array, nodes: Array, w: Array, out: Array
 ) -> None:
-    members, _, width = nodes.shape
-    rows_each = Index(a.shape[0] // members)
+    """Here `nodes` are in blocks, [members, blocks, d, BLOCK]."""
+    rows_each = Index(a.shape[0] // len(nodes))
+    zeros = np.zeros(blocks.BLOCK, f32)
+    logits = np.empty(nodes.shape[1] * blocks.BLOCK, f32)
     for i in range(top, bottom):
-        member = i // rows_each
-        for k in range(window[i, 0], window[i, 1]):
-            total = f32(0)
-            for j in range(Index(width)):
-                z = a[i, j] + nodes[member, k, j]
-                total += w[i, j] * (f32(0) if z < 0 else z)
-            out[i, k] = total
+        b = nodes[i // rows_each]
+        first, stop = window[i, 0], window[i, 1]
+        for block in range(first // BLOCK, (stop + BLOCK - ONE) // BLOCK):
+            blocks.logits(a[i], b[block], w[i], zeros, logits[block * BLOCK :])
+        for k in range(first, stop):
+            out[i, k] = logits[k]
 
 
 @jit

@@ -12,7 +12,7 @@ from ..._utils.threads import in_parts
 from ...hazard.nodes import edge_positions
 from ...hazard.target import Target
 from . import step_loops
-from .blocks import BLOCK
+from .blocks import BLOCK, in_blocks
 from .cpu import divide, parts_for
 from .loops import Index, f32
 from .reference import differentiable_gradients
@@ -109,10 +109,12 @@ def _relu(
     nodes, width = b.shape
     causes = len(w)
     padded = nodes + -nodes % BLOCK
-    in_blocks = _padded(b, padded, width).reshape(-1, BLOCK, width).swapaxes(1, 2).copy()
+    blocks = in_blocks(b)
+    padded_offsets = np.zeros((causes, padded), f32)
+    padded_offsets[:, :nodes] = offsets
     da = np.zeros((len(a), causes, width), f32)
-    inputs = [a, in_blocks, np.ascontiguousarray(w), _padded(offsets, padded), da]
-    shapes = (causes, *in_blocks.shape), (causes, padded), (WORK_LAYERS, causes, padded)
+    inputs = [a, blocks, np.ascontiguousarray(w), padded_offsets, da]
+    shapes = (causes, *blocks.shape), (causes, padded), (WORK_LAYERS, causes, padded)
     loss, (db, doffsets, _) = _run(step_loops.relu_step, task, nodes, inputs, shapes)
     if not task.learning:
         return loss, []
@@ -164,16 +166,6 @@ def _run(
 def _edges(nodes: int) -> np.ndarray:
     """Pieces past the last have no length."""
     return np.pad(edge_positions(nodes), (0, BLOCK), "edge").astype(f32)
-
-
-def _padded(array: np.ndarray, *sizes: int) -> np.ndarray:
-    """Contiguous, with zeros that bring the last axes to these `sizes`."""
-    shape = *array.shape[: array.ndim - len(sizes)], *sizes
-    if shape == array.shape:
-        return np.ascontiguousarray(array)
-    padded = np.zeros(shape, f32)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:

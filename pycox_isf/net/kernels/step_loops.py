@@ -15,11 +15,9 @@ import numpy as np
 from ..._utils.jit import inner, lean
 from ...hazard.likelihood import LINEAR_BELOW, TINY
 from . import blocks
-from .loops import Array, Index, f32, gelu
+from .loops import BLOCK, ONE, Array, Index, f32, gelu
 from .reference import NORM_EPS
 
-BLOCK = Index(blocks.BLOCK)
-ONE = Index(1)
 LOG2_E = f32(1 / math.log(2))
 # 2^x on [-1/2, 1/2], and log(1 + x) / s as a function of s^2, where s = x / (2 + x).
 POWER = tuple(f32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
@@ -167,15 +165,17 @@ def _normed_node(
     for j in range(width):
         squares += (subject[j] + b[k, j]) * (subject[j] + b[k, j])
     scale = f32(1) / np.sqrt(squares / f32(width) + f32(NORM_EPS))
+    # In one loop, the chain of dependent steps would be too long for a processor to overlap.
+    for j in range(width):
+        kept[0, j] = (subject[j] + b[k, j]) * scale
+        kept[1, j] = kept[0, j] * norm[0, j] + norm[1, j]
+    for j in range(width):
+        kept[1, j], kept[2, j] = gelu(kept[1, j])
     logit = along = f32(0)
     for j in range(width):
-        unit = (subject[j] + b[k, j]) * scale
-        value, derivative = gelu(unit * norm[0, j] + norm[1, j])
-        kept[0, j] = unit
-        kept[1, j] = value
-        kept[2, j] = derivative * w[j]
-        logit += value * w[j]
-        along += derivative * w[j] * (unit * norm[0, j])
+        kept[2, j] *= w[j]
+        logit += kept[1, j] * w[j]
+        along += kept[2, j] * (kept[0, j] * norm[0, j])
     return logit, scale, along / f32(width)
 
 
