@@ -193,6 +193,14 @@ def test_a_wild_censored_time_keeps_the_curve(train, rng, wild):
     assert_follows_kaplan_meier(train(x, (days, died)), x, days, died, np.array([90, 300.0]))
 
 
+def test_a_straggler_is_trained_on_as_censored_with_the_others(rng):
+    days = np.r_[rng.integers(1, 366, 500), 1000.0]
+    labtrans = ISF.label_transform()
+    bounds, events = labtrans.fit_transform(days, np.ones(501))
+    assert labtrans.cuts[-2:].tolist() == [days[:-1].max(), 1000]
+    assert (bounds.max(), events[-1], events[:-1].min()) == (len(labtrans.cuts) - 2, 0, 1)
+
+
 @pytest.mark.parametrize("stray", [0.01, 4.01, 4.5, 4.99])
 def test_one_event_between_visits_moves_neither_the_curve_nor_its_tail(train, rng, stray):
     x, years = rng.normal(size=(2000, 1)), np.ceil(rng.exponential(8, 2000))

@@ -15,7 +15,7 @@ from .._utils.validation import NoScore
 from ..data.outcomes import Outcomes
 from ..data.weights import weighted_quantiles
 from ..hazard.likelihood import log_likelihood_of_rates, piece_incidence
-from ..hazard.recording import Recording
+from ..hazard.recording import STRAGGLING, Recording
 from ..hazard.target import Target, check_causes
 from .adapters import Predictor
 from .curve_frames import FLOAT32_TINY, cumulative_hazard
@@ -64,7 +64,7 @@ class Bins:
         recording = Recording.learn(y)
         recorded = recording.read(y)
         if _straddles(recorded, end):
-            end = recording.end_of_follow_up(y)
+            end = recording.end_of_follow_up(y, STRAGGLING)
         times = np.r_[y.upper[y.upper < end], end]
         events = np.r_[y.counts[y.upper < end], 1]
         inner = np.unique(np.r_[times, y.lower[y.lower < end]])
@@ -82,10 +82,10 @@ class Bins:
         """Rows are censored at the last edge.
 
         If that would hide an event from an interval, whose survivors stay in view, a last bin
-        takes the rest of follow-up.
+        runs on to the last event.
         """
         if _straddles(y, edges[-1]):
-            edges = np.r_[edges, y.last_seen.max()]
+            edges = np.r_[edges, y.upper[y.happened].max()]
         if len(edges) < 2:
             raise NoScore("These outcomes hold no time at risk.")
         seen = y.upper <= edges[-1]

@@ -11,7 +11,6 @@ from .recording import NEARLY_HALF, Recording
 
 DEFAULT_CELLS = 64
 EVEN_SHARE = 0.2  # Of the default cells; these keep stretches with few events resolved.
-STRAGGLING = 1.513  # Times the follow-up of all but a few.
 MAX_QUANTILES = 16
 REACH = 0.7713  # Of the resolution; no simple fraction, for the reason that NEARLY_HALF gives.
 SPREAD = np.arange(1, 16, 2) / 16  # The points of an interval over which its event is spread.
@@ -46,19 +45,16 @@ def automatic_cuts(
 ) -> np.ndarray:
     """Cells with about equal numbers of events, which divide no tied time's span.
 
-    A tied time that holds a cell's worth of events has a cell to itself, and so do a few
-    stragglers after all the others.
+    A tied time that holds a cell's worth of events has a cell to itself.
     """
     origin = recording.origin
-    usual = recording.end_of_follow_up(y, STRAGGLING)
-    near = usual if usual < recording.end_of_follow_up(y) <= end else end
-    knots, shares = _event_quantiles(y[y.happened], weights[y.happened], origin, near)
-    shares = (1 - EVEN_SHARE) * shares + EVEN_SHARE * (knots - origin) / (near - origin)
+    knots, shares = _event_quantiles(y[y.happened], weights[y.happened], origin, end)
+    shares = (1 - EVEN_SHARE) * shares + EVEN_SHARE * (knots - origin) / (end - origin)
     smooth = PchipInterpolator(shares, knots)(np.arange(1, DEFAULT_CELLS) / DEFAULT_CELLS)
     exact_share = weights @ y.exact / (weights @ y.happened or 1)
     smooth = _onto_recorded(smooth, np.unique(np.r_[origin, y.last_seen]), REACH * exact_share)
     heavy = recording.shares >= 1 / DEFAULT_CELLS
-    inner = np.r_[recording.nearest(smooth), recording.starts[heavy], recording.ends[heavy], near]
+    inner = np.r_[recording.nearest(smooth), recording.starts[heavy], recording.ends[heavy]]
     return _between(inner, origin, end)
 
 

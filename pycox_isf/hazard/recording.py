@@ -28,6 +28,7 @@ MOST_STRAYS = 0.25  # For each tied event; with so many, the time is an instant.
 OWN_SHRINKAGE = 8
 SHARED_SHRINKAGE = 75
 WILD = 10  # Times the follow-up of all but a few.
+STRAGGLING = 1.513  # The same, for a time that may be real but must not steer a fit.
 WILD_SHARE = 0.02  # Of the subjects, at most.
 # None of these is a simple fraction, on which rounding would pick a side by the unit of time.
 NEARLY_HALF = 0.4987

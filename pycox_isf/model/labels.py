@@ -14,7 +14,7 @@ from ..data.weights import read_scored, row_weights
 from ..hazard.cuts import automatic_cuts, epsilon_cuts, kaplan_meier_cuts
 from ..hazard.grid import Grid, check_size
 from ..hazard.memory import remember
-from ..hazard.recording import Recording
+from ..hazard.recording import STRAGGLING, Recording
 from ..hazard.target import Target
 from ..net.isf_head import WIDTH
 
@@ -76,6 +76,7 @@ class LabTransISF:
         self._grid: Grid | None = None
         self._recording: Recording | None = None
         self._entered = np.empty(0, int)
+        self._has_stragglers = False
         self.causes = 1
         if cuts is not None and np.ndim(cuts):
             if t_max is not None:
@@ -211,7 +212,10 @@ class LabTransISF:
         if self._epsilon is not None:
             cuts = epsilon_cuts(self._epsilon, origin, end)
         elif self._count is None:
-            cuts = automatic_cuts(y, weights, recording, end)
+            usual = recording.end_of_follow_up(y, STRAGGLING)
+            self._has_stragglers = usual < recording.end_of_follow_up(y) <= end
+            cuts = automatic_cuts(y, weights, recording, usual if self._has_stragglers else end)
+            cuts = np.union1d(cuts, end)
         elif self._scheme == "quantiles":
             cuts = kaplan_meier_cuts(y, weights, self._count, recording, end)
         else:
@@ -225,15 +229,17 @@ class LabTransISF:
         as_in_paper = self._censoring == "cell_start"
         target = Target.locate(y if as_in_paper else recording.read(y), grid)
         entry, lower, upper = target.bounds.numpy().T
-        late = upper > grid.cells
-        if lost := (late & y.happened).sum():
+        if lost := ((upper > grid.cells) & y.happened).sum():
             validation.warn(
                 f"{lost} events fall after the last cut ({grid.end:g}) and count as censored. "
                 "Check those times; `ISF.label_transform(t_max=)` lays a longer grid."
             )
+        # One long survivor would outweigh everyone else, so the stragglers' cell is not learned.
+        last = grid.cells - self._has_stragglers
+        late = upper > last
         events = target.events.numpy() * ~late
-        entry = entry.clip(max=grid.cells)
-        lower = lower.clip(max=grid.cells)
+        entry = entry.clip(max=last)
+        lower = lower.clip(max=last)
         upper = np.where(late, lower, upper)
 
         # As in the paper, an event takes its whole cell. Not so where it was recorded more
