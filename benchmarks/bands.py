@@ -1,5 +1,6 @@
 """How often ISFEstimator's 90% bands hold a known truth, and how wide they are."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,11 +12,13 @@ from pycox_isf import ISFEstimator
 from pycox_isf.simulate import Competing, Weibull, censor
 
 TIMES = np.linspace(0.5, 6, 12)
+FLAT = 1e-3  # A true curve so near 0 or 1 is not scored.
 NEW_SUBJECTS = 300
 CENSORING = {"end": 8, "dropout_rate": 0.1}
 LINEAR = Weibull(0.2, 1.2, [0.7, -0.5, 0.3, 0, 0])
 CROSSING = Weibull(0.2, 1.2, [0.7, -0.5, 0.3, 0, 0], [0, 0.3, 0, 0, 0])
 CAUSES = Competing([LINEAR, Weibull(0.1, 0.8, [-0.4, 0.7, 0, 0, 0])])
+POSTCODES = np.random.default_rng(0).normal(size=3000)
 
 
 def normal(rng, rows):
@@ -41,6 +44,24 @@ def stepped(rng, rows):
     return x, np.c_[(a > 0.5) & (b < 0), abs(c - d), np.sign(e) * a]
 
 
+def weak(rng, rows):
+    x, _ = normal(rng, rows)
+    a, b, c, d, e = x.T
+    return x, np.c_[a, np.sin(1.5 * b), c**2 - 1, abs(d) - 0.8, a * e, b * d]
+
+
+def stressed(rng, rows):
+    x = rng.uniform(-1, 1, (rows, 2))
+    return x, x[:, :1]
+
+
+def postcodes(rng, rows):
+    x, _ = normal(rng, rows)
+    codes = rng.integers(len(POSTCODES), size=rows)
+    table = pd.DataFrame(x).assign(postcode=pd.Categorical(codes))
+    return table, np.c_[x[:, :2], POSTCODES[codes]]
+
+
 class Design(NamedTuple):
     rows: int
     draw: Callable
@@ -58,15 +79,21 @@ DESIGNS = {
     "Crossing hazards, 1,000 rows": Design(1000, normal, CROSSING),
     "Competing, 1,000 rows": Design(1000, normal, CAUSES),
     "Visits 2 apart, 1,000 rows": Design(1000, normal, LINEAR, visit_gap=2),
+    "Weak bends and products, 300 rows": Design(
+        300, weak, Weibull(0.2, 1.2, [0.5, 0.3, 0.15, 0.3, 0.2, 0.2])
+    ),
+    "Accelerated life, 500 rows": Design(500, stressed, Weibull(0.3, 8, 5.0)),
+    "3,000 levels, 15,000 rows": Design(15_000, postcodes, Weibull(0.2, 1.2, [0.7, -0.5, 0.2])),
 }
 
 
-def holds(band, true):
+def holds(band, true, where):
     low, high = band
-    return np.mean((low.to_numpy() <= true) & (true <= high.to_numpy()))
+    return np.mean((low.to_numpy() <= true) & (true <= high.to_numpy()), where=where)
 
 
 def run(design, seed):
+    warnings.simplefilter("ignore", UserWarning)  # About levels that training lacks.
     rng = np.random.default_rng(seed)
     x, terms = design.draw(rng, design.rows)
     new, new_terms = design.draw(rng, NEW_SUBJECTS)
@@ -83,11 +110,12 @@ def run(design, seed):
         curves = model.predict_surv_band(new, TIMES)
         true = truth.survival(new_terms, TIMES).T
     hazards = model.predict_hazard_band(new, TIMES, cause=1)
+    falling = (true > FLAT) & (true < 1 - FLAT)
     return {
-        "curves": holds(curves, true),
-        "mean width": (curves[1] - curves[0]).mean(axis=None),
-        "hazards": holds(hazards, truth.hazard(new_terms, TIMES).T),
-        "median high / low": (hazards[1] / hazards[0]).median(axis=None),
+        "curves": holds(curves, true, falling),
+        "mean width": (curves[1] - curves[0]).to_numpy()[falling].mean(),
+        "hazards": holds(hazards, truth.hazard(new_terms, TIMES).T, falling),
+        "median high / low": np.median((hazards[1] / hazards[0]).to_numpy()[falling]),
     }
 
 

@@ -13,8 +13,8 @@ from ..evaluation.bands import Draw, margin
 from ..evaluation.curve_frames import NEARLY_ONE
 from ..hazard.curves import SMALLEST, Curves
 from ..model.inference import RunOptions
-from ..net.blend import Blend
-from ..net.ensemble import Ensemble
+from .blend import Blend
+from .old_formats import Ensemble
 from .table_predictions import TablePredictions
 
 LARGEST = 1 / SMALLEST

@@ -1,6 +1,5 @@
 """The steps of a fit, from a sample to a blend of members."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,25 +8,25 @@ from torch import Tensor
 
 from ..data.columns import Columns
 from ..hazard.grid import Grid
-from ..hazard.stages import Stages
 from ..hazard.target import Target
 from ..model.labels import LabTransISF
-from ..net.blend import Blend
 from ..net.marginal import marginal_hazard
+from .additive.contrasts import record_shrinkage
 from .additive.fitting import AdditiveFit, fit_additive
-from .additive.shrinkage import record_shrinkage
 from .additive.terms import OF_VALUES, Family
+from .blend import Blend
 from .dependence import DesignEffects, design_effects
+from .features import Features
+from .likelihood import Observed, Rows
 from .nets.batches import Dealer
 from .nets.plan import Budget, Plan
 from .nets.training import new_nets, train
 from .progress import Progress
-from .rows import Rows, residuals
 from .sample import Sample
 from .stacking import nets_share
+from .time_axis import TimeAxis
 from .views import View, choose_view
 
-STAGES = 4, 16  # Between these, the cube root of the events.
 DRAWS = 64
 ADDITIVE_WORK = 0.4  # Of the progress bar.
 
@@ -50,25 +49,25 @@ def fit_blend(
     additive_progress, nets_progress = progress.split(ADDITIVE_WORK)
 
     grid, target, causes = _on_a_grid(sample)
-    marginal = marginal_hazard(target, grid, causes).rates
-    stages = Stages.lay(target, marginal, int(np.clip(target.event_weight ** (1 / 3), *STAGES)))
-    target = stages.locate(target)
+    time = TimeAxis.lay(marginal_hazard(target, grid, causes), grid)
+    observed, residuals = Observed.with_residuals(target.to(torch.float32), time.marginal)
 
     x = torch.from_numpy(sample.x)
-    surprises = residuals(stages.rates, target)
-    effects = design_effects(sample, x[:, : len(columns.layout.linear)], surprises.sum(1))
-    target = replace(target, weights=target.row_weights / effects.overall)
-    view = choose_view(x, columns, target, surprises, generator)
-    rows = Rows(view.map(x), target, stages.rates, sample.fold)
+    effects = design_effects(sample, x[:, : len(columns.layout.linear)], residuals.sum(1))
+    observed = observed.weighted(1 / effects.overall)
+    target = observed.target
+    view = choose_view(x, columns, target, residuals, sample.fold, generator)
+    rows = Rows(view.map(x), observed, sample.fold)
     plan = Plan.make(rows, budget)
 
-    additive = fit_additive(rows, view, generator, additive_progress)
+    additive = fit_additive(rows, view, time, generator, additive_progress)
     modes = [additive.without(fold) for fold in range(plan.members)]
     offsets = [additive.design.steady_part(mode * additive.of_categories) for mode in modes]
 
-    dealer = Dealer(rows.to(device), torch.stack(offsets).to(device), rng)
+    nets = new_nets(rows, view, time, plan.members, generator).to(device)
+    inputs = nets.prepare(Features(*(part.to(device) for part in rows.features)))
+    dealer = Dealer(inputs, observed.to(device), rows.fold, torch.stack(offsets).to(device), rng)
     held_out = dealer.hold_out()
-    nets = new_nets(rows, view, plan.members, generator).to(device)
     nets = train(nets, dealer, held_out, plan, nets_progress)
 
     by_nets = held_out.batch.log_ratios(nets)
@@ -82,8 +81,7 @@ def fit_blend(
     share = nets_share(score, target.event_weight / causes)
     blend = Blend(
         cuts=grid.cuts.tolist(),
-        marginal=torch.from_numpy(marginal),
-        spread=torch.from_numpy(stages.spread),
+        marginal=time.marginal,
         features=view.map,
         basis=additive.basis,
         mode=additive.solution.mode,
@@ -92,6 +90,7 @@ def fit_blend(
         of_categories=additive.of_categories,
         nets=nets.cpu(),
         weights=torch.tensor([1 - share] + [share / plan.members] * plan.members),
+        has_all_products=additive.has_all_products,
     )
     blend.shrinkage = record_shrinkage(additive, blend)
     subjects = float(target.row_weights.sum())
@@ -100,12 +99,12 @@ def fit_blend(
 
 def _widening(additive: AdditiveFit, view: View, effects: DesignEffects) -> Tensor:
     """For each coefficient's draws, where groups say less of it than of the average one."""
-    family, column = additive.terms
+    family, group = additive.terms
     excess = effects.excess.numpy()
-    by_column = np.ones(max(view.columns, column.max() + 1))
+    by_column = np.ones(max(view.columns, group.max() + 1))
     np.maximum.at(by_column, view.value_columns, excess[1:][view.map.kept.numpy()])
     own = np.isin(family, OF_VALUES)
-    variances = np.select([own, family == Family.BASELINE], [by_column[column], excess[0]], 1)
+    variances = np.select([own, family == Family.BASELINE], [by_column[group], excess[0]], 1)
     return torch.from_numpy(variances).sqrt()
 
 

@@ -17,6 +17,7 @@ from .._utils import validation
 from .._utils.class_only import class_only
 from .._utils.devices import made_on_the_cpu
 from .._utils.forks import keep_children_serial
+from .._utils.threads import one_thread
 from .._utils.types import Device, File, Path, Table, Vector
 from ..data.columns import Columns
 from ..data.frames import as_pandas, as_table
@@ -29,13 +30,14 @@ from ..hazard.target import check_causes
 from ..model import storage
 from ..model.examples import EXAMPLE_ROWS
 from ..model.inference import RunOptions
-from ..net.blend import Blend
-from ..net.ensemble import Ensemble
 from .bands import Bands
+from .blend import Blend
 from .fitting import fit_blend
 from .nets.plan import Budget
+from .old_formats import Ensemble, migrated
 from .progress import showing_progress
 from .sample import FOLDS, Sample, read_groups
+from .shrinkage import refuse_subgroup
 from .summary import Record, Summary, record_of
 
 KIND = "ISFEstimator"
@@ -122,6 +124,7 @@ class ISFEstimator(Bands, BaseEstimator):
         with (
             showing_progress(self.verbose) as progress,
             made_on_the_cpu(),
+            one_thread("blas"),  # scipy's threads would spin against torch's.
             torch.inference_mode(False),
             torch.enable_grad(),
             torch.autocast("cpu", enabled=False),
@@ -244,8 +247,8 @@ class ISFEstimator(Bands, BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _unshrunk(self, names: list[str]) -> Self:
-        """This model as `diagnostics` needs it, to tell what these columns do."""
+    def _unshrunk(self, names: list[str], before: Table, after: Table) -> Self:
+        """This model as `diagnostics` needs it, to tell what these columns do in these rows."""
         layout = self.columns_.layout
         # Each of many levels needs the others' support, and the nets of format 1 have no prior.
         names = [name for name in names if name not in layout.coded]
@@ -259,7 +262,11 @@ class ISFEstimator(Bands, BaseEstimator):
                     f"The table is so wide that column {name!r} counts only in a summary of many. "
                     "For its own effect, fit on fewer columns."
                 )
-        net = self.net.unshrunk([layout.numbering[name] for name in names])
+        cells = (self.columns_.read(table, checked=False) for table in (before, after))
+        old, new = (self.columns_.matrix(own).to(self.net.weights) for own in cells)
+        if not self.net.has_all_products:
+            refuse_subgroup(old, self.net.features, layout, names)
+        net = self.net.unshrunk([layout.numbering[name] for name in names], old, new)
         return clone(self)._become(net, self.columns_, None, hasattr(self, "feature_names_in_"))
 
     def _contents(self) -> storage.Contents:
@@ -280,7 +287,7 @@ class ISFEstimator(Bands, BaseEstimator):
 
     def _restore(self, contents: storage.Contents) -> Self:
         with made_on_the_cpu():
-            net = cast(Blend | Ensemble, storage.unpack(contents))
+            net = cast(Blend | Ensemble, storage.unpack(migrated(contents)))
         columns = Columns.from_state(contents["columns"])
         record = cast(Record | None, contents.get("record"))
         return self._become(net, columns, record, contents["named"])

@@ -91,7 +91,14 @@ def read_groups(groups: Vector | None, counted: np.ndarray) -> np.ndarray | None
 
 
 def _codes(rows: np.ndarray) -> np.ndarray:
-    return np.unique(rows, axis=0, return_inverse=True)[1]
+    """Ranks among the distinct rows. A column or two usually tell them all apart."""
+    codes = np.zeros(len(rows), np.int64)
+    for column in rows.T:
+        _, own = np.unique(column, return_inverse=True)
+        distinct, codes = np.unique(codes * len(rows) + own, return_inverse=True)
+        if len(distinct) == len(rows):
+            break
+    return codes
 
 
 def _kinds_of_unit(

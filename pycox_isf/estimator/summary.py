@@ -11,9 +11,9 @@ from ..data.level_columns import LevelColumn
 from ..data.number_columns import NumberColumn
 from ..data.outcomes import Outcomes
 from ..data.weights import weighted_quantiles
-from ..net.blend import Blend
-from ..net.ensemble import Ensemble
+from .blend import Blend
 from .fitting import Fit
+from .old_formats import Ensemble
 
 USUAL_RANKS = 0.025, 0.975
 LEVELS_SHOWN = 3

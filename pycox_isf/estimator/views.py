@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ..data.columns import Columns
 from ..hazard.target import Target
-from ..net.features import FeatureMap
+from .features import FeatureMap
+from .sample import FOLDS
 
 # A flag's two values, or two levels, are then as far apart as two deviations of a number.
 FLAG_SCALE = 2.0
@@ -17,10 +18,11 @@ LEVEL_SCALE = math.sqrt(2)
 
 FEW_FEATURES = 40  # All are modelled in detail, however few the events.
 EVENTS_PER_FEATURE = 10
-DETAILED = 3, 64  # At least, and at most.
+MAX_DETAILED = 64
 MAX_KEPT = 400
-COMPONENTS = 128
-LEADING_COMPONENTS = 4
+COMPONENTS = 512
+LEADING_COMPONENTS = 12
+STANDING_OUT = 0.95  # Of the loudest noise among all tests.
 POWER_STEPS = 2
 SMALLEST = 1e-9
 
@@ -36,6 +38,8 @@ class View:
         value_columns: the column of each value that stands for itself.
         is_flag: whether that value is an indicator.
         level_columns: the column of each place in the table of levels.
+        unchosen: for each fold, the columns that are in use only thanks to its rows.
+        knots: for each number with ranks, those of its distinct values or quantiles.
     """
 
     map: FeatureMap
@@ -45,10 +49,17 @@ class View:
     value_columns: np.ndarray
     is_flag: np.ndarray
     level_columns: np.ndarray
+    unchosen: list[np.ndarray]
+    knots: list[list[float]]
 
     @property
     def ranked(self) -> int:
         return len(self.map.ranked)
+
+    @property
+    def factor_columns(self) -> np.ndarray:
+        """The column of each of a product's possible `factors`."""
+        return np.r_[self.value_columns[: self.detailed], self.value_columns[: self.ranked]]
 
     @property
     def components(self) -> int:
@@ -56,7 +67,12 @@ class View:
 
 
 def choose_view(
-    x: Tensor, columns: Columns, target: Target, residuals: Tensor, generator: torch.Generator
+    x: Tensor,
+    columns: Columns,
+    target: Target,
+    residuals: Tensor,
+    fold: np.ndarray,
+    generator: torch.Generator,
 ) -> View:
     """`x` is the matrix of the `columns`, and `residuals` [n, causes] are from no covariates."""
     layout = columns.layout
@@ -73,21 +89,25 @@ def choose_view(
     kept = np.arange(linear)
     detailed = linear
     components = x.new_zeros(linear, 0)
-    if linear > min(supported, DETAILED[1]):
+    chosen = np.ones((FOLDS, linear), bool)
+    if linear > min(supported, MAX_DETAILED):
         values = (x[:, :linear] - centre) * scale
         if linear > MAX_KEPT:
             components = _components(values, generator)
             residuals = _unexplained(residuals, values @ components[:, :LEADING_COMPONENTS])
-        evidence = _evidence(values, x[:, linear : linear + scaled], weights, residuals)
-        kept, detailed = _strongest(evidence, tests=linear * residuals.shape[1])
+        evidence = _evidence(values, x[:, linear : linear + scaled], weights, residuals, fold)
+        stands_out = evidence > STANDING_OUT * math.sqrt(2 * math.log(linear * residuals.shape[1]))
+        kept, detailed = _strongest(evidence, stands_out)
+        chosen = stands_out[:FOLDS] | (linear <= MAX_KEPT)
 
+    ranked = kept[:detailed][kept[:detailed] < scaled]
     sizes = np.array([len(columns.levels[name].common) + 1 for name in layout.coded], int)
     feature_map = FeatureMap(
         centre,
         scale,
         kept=torch.from_numpy(kept),
         components=components,
-        ranked=torch.from_numpy(linear + kept[:detailed][kept[:detailed] < scaled]),
+        ranked=torch.from_numpy(linear + ranked),
         coded=linear + scaled + torch.arange(len(sizes)),
         sizes=torch.from_numpy(sizes),
     )
@@ -99,6 +119,8 @@ def choose_view(
         value_columns=owner[kept],
         is_flag=kept >= scaled,
         level_columns=owner[linear:].repeat(sizes),
+        unchosen=[np.setdiff1d(owner[kept], owner[kept][own[kept]]) for own in chosen],
+        knots=[columns.numbers[layout.scaled[place]].ranks for place in ranked],
     )
 
 
@@ -108,31 +130,37 @@ def _unexplained(residuals: Tensor, scores: Tensor) -> Tensor:
     return residuals - axes @ (axes.T @ residuals)
 
 
-def _evidence(values: Tensor, ranks: Tensor, weights: Tensor, residuals: Tensor) -> np.ndarray:
-    """Each value's largest score test: of itself or, with ranks, of a trend or a bend in those."""
+def _evidence(
+    values: Tensor, ranks: Tensor, weights: Tensor, residuals: Tensor, fold: np.ndarray
+) -> np.ndarray:
+    """Each value's largest score test: of itself or, with ranks, of a trend or a bend in those.
+
+    The result [folds + 1, values] leaves out each fold in turn, and then none.
+    """
+    training = weights * torch.from_numpy(fold != np.arange(FOLDS + 1)[:, None])
+    scores = training[..., None] * residuals
 
     def largest_z(terms: Tensor) -> Tensor:
         terms = terms - weights @ terms / weights.sum()
-        slopes = terms.T @ (weights[:, None] * residuals)
-        variances = terms.square().T @ (weights[:, None] * residuals.square())
-        return (slopes.abs() / (variances.sqrt() + SMALLEST)).amax(1)
+        variances = (scores * residuals).mT @ terms.square()
+        return ((scores.mT @ terms).abs() / (variances.sqrt() + SMALLEST)).amax(1)
 
     evidence = largest_z(values)
-    numbers = evidence[: ranks.shape[1]]
+    numbers = evidence[:, : ranks.shape[1]]
     for shape in ranks, (ranks - 0.5).square():
         numbers.clamp_(min=largest_z(shape))
     return evidence.numpy()
 
 
-def _strongest(evidence: np.ndarray, tests: int) -> tuple[np.ndarray, int]:
+def _strongest(evidence: np.ndarray, stands_out: np.ndarray) -> tuple[np.ndarray, int]:
     """The features that stand for themselves, and how many leading ones get detail.
 
-    The choice uses every row, so only what stands above the loudest noise may be singled out.
+    Those must stand out without any one fold, so that no held-out row was needed to choose them.
     """
-    order = np.argsort(-evidence)
-    standing_out = int((evidence > math.sqrt(2 * math.log(tests))).sum())
-    kept = len(order) if len(order) <= MAX_KEPT else min(standing_out, MAX_KEPT)
-    detailed = min(int(np.clip(standing_out, *DETAILED)), kept)
+    always = stands_out.all(0)
+    order = np.lexsort([-evidence[-1], ~always])
+    kept = len(order) if len(order) <= MAX_KEPT else min(stands_out[-1].sum(), MAX_KEPT)
+    detailed = min(int(always.sum()), MAX_DETAILED)
     return np.r_[np.sort(order[:detailed]), np.sort(order[detailed:kept])], detailed
 
 

@@ -209,7 +209,7 @@ class _Single:
         for name in changed:
             columns.check_level(name, old[name].iloc[0])
             columns.check_level(name, new[name].iloc[0])
-        return _single(unshrunk(changed), self.prepare)
+        return _single(unshrunk(changed, old, new), self.prepare)
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,11 @@ from torch import Tensor, nn
 from torchtuples.practical import MLPVanilla
 
 from .._utils.validation import check_known
-from ..net.additive import Basis, Details
-from ..net.batched import BatchedISF
-from ..net.blend import Blend
 from ..net.dropout import _QuickDropout
 from ..net.encoders import TabularEncoder
-from ..net.ensemble import Ensemble, Projection
-from ..net.features import FeatureMap
 from ..net.heads import MLPHead, TimeCode
 from ..net.isf_head import ISFHead
 from ..net.isf_net import ISFNet
-from ..net.shrinkage import Shrinkage
 
 type Blueprint = dict[str, object]
 """A module's class name under "type", and its arguments."""
@@ -26,14 +20,19 @@ CUSTOM = "custom"
 BLOCK_LAYERS = "linear", "activation", "batch_norm", "dropout"  # Of MLPVanilla.
 
 OURS = ISFNet, ISFHead, MLPHead, TimeCode, TabularEncoder, _QuickDropout
-ESTIMATORS = Blend, FeatureMap, Basis, Details, BatchedISF, Shrinkage, Ensemble, Projection
 LAYERS = nn.Linear, nn.LayerNorm, nn.BatchNorm1d, nn.Dropout, nn.Identity, nn.Flatten
 RECTIFIERS = nn.ReLU, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.GELU, nn.SiLU, nn.Mish
 SIGMOIDS = nn.Tanh, nn.Sigmoid, nn.Softplus
 # Each of these keeps its constructor's arguments as attributes of the same names.
 KNOWN: dict[str, type[nn.Module]] = {
-    kind.__name__: kind for kind in OURS + ESTIMATORS + LAYERS + RECTIFIERS + SIGMOIDS
+    kind.__name__: kind for kind in OURS + LAYERS + RECTIFIERS + SIGMOIDS
 }
+
+
+def saved[Kind: type[nn.Module]](kind: Kind) -> Kind:
+    """Add a class to those that a file may hold."""
+    KNOWN[kind.__name__] = kind
+    return kind
 
 
 def describe(module: nn.Module) -> Blueprint:

@@ -49,7 +49,7 @@ def trace(
     """The graph from inputs like `example`, which has a few rows, to the curves at `times`."""
     if not len(times):
         raise ValueError("Give at least one of `times`.")
-    curves = SurvivalModule(copy.deepcopy(net).cpu().float(), times, by_cause=net.causes > 1)
+    curves = SurvivalModule(copy.deepcopy(net), times, by_cause=net.causes > 1).cpu().float()
     served = _Served(prepare or nn.Identity(), curves).eval().requires_grad_(False)
     shapes = tree_map(lambda x: [Dim.DYNAMIC] + [Dim.AUTO] * (x.ndim - 1), example)
     with _quietly():

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from .dropout import _QuickDropout
-from .features import softly_limited
 from .isf_head import WIDTH
 
 
@@ -65,3 +64,7 @@ class TabularEncoder(nn.Module):
             scale = self.frequencies**-0.5  # So that an embedding weighs as much as its column.
             x = torch.cat([x, scale * angles.sin(), scale * angles.cos()], 1)
         return self.layers(x)
+
+
+def softly_limited(values: Tensor, limit: float) -> Tensor:
+    return values * (1 + (values / limit).square()).rsqrt()

@@ -1,18 +1,36 @@
 """A fitted model as a plain, differentiable torch module."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor, nn
 
 from .._utils.eval_mode import evaluating
 from ..hazard.curves import Curves
-from .blend import Blend
-from .ensemble import Ensemble
-from .isf_net import ISFNet
+from ..hazard.grid import Grid
 
-type HazardNet = ISFNet | Blend | Ensemble
-"""A module with `causes`, a `grid`, and a `predict` that gives logits on it."""
+
+class HazardNet(Protocol):
+    """A torch module that maps covariates to hazard logits [n, causes, 2K + 1]."""
+
+    training: bool
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def causes(self) -> int: ...
+
+    @property
+    def logits_per_row(self) -> int: ...
+
+    @property
+    def predict(self) -> Callable[..., Tensor]: ...
+
+    def modules(self) -> Iterator[nn.Module]: ...
+
+    def parameters(self) -> Iterator[nn.Parameter]: ...
 
 
 class SurvivalModule(nn.Module):
@@ -31,12 +49,11 @@ class SurvivalModule(nn.Module):
         self.training = False
 
     def forward(self, *input: Tensor, **named: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        predict: Callable[..., Tensor] = self.net.predict
         if self.training or not self.net.training:
-            logits = predict(*input, **named)
+            logits = self.net.predict(*input, **named)
         else:
             with evaluating(self.net.modules()):
-                logits = predict(*input, **named)
+                logits = self.net.predict(*input, **named)
         curves = Curves(logits, self.grid)
         survival = curves.survival(self.times).to(logits)
         return (survival, curves.incidence(self.times).to(logits)) if self.by_cause else survival

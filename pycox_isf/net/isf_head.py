@@ -225,7 +225,7 @@ class ISFHead(nn.Module):
 
                 target.check(self.cells, self.causes)
                 learning = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-                return FusedLoss.apply(Task(target, factor, self.gain, learning, plain), *operands)
+                return FusedLoss.apply(Task(target, factor, learning), self.gain, plain, *operands)
         return factor * self._terms(self._logits(rows, window=target.window), target).sum()
 
     @staticmethod
@@ -321,11 +321,9 @@ class ISFHead(nn.Module):
         self.bias.copy_(inverse_softplus(marginal_rate(target, self.causes))[:, None].float())
         if not self.finds_baseline:
             return
-        rates, heaps = marginal_hazard(target, self.grid, self.causes)
-        self.baseline.copy_(baseline_offsets(rates, target))
-        cells = np.sort(
-            np.argsort(-heaps, kind="stable")[: min(np.count_nonzero(heaps), MAX_HEAPS)]
-        )
+        marginal = marginal_hazard(target, self.grid, self.causes)
+        self.baseline.copy_(baseline_offsets(marginal.rates, target))
+        cells = np.sort(marginal.largest_heaps(MAX_HEAPS))
         heap_of_node = np.zeros(len(self.code), np.int64)
         heap_of_node[2 * cells + 1] = 1 + np.arange(len(cells))  # A cell's ends are shared.
         self.heap_of_node.copy_(torch.from_numpy(heap_of_node))

@@ -43,13 +43,18 @@ def marginal_rate(target: Target, causes: int) -> Tensor:
 
 class Marginal(NamedTuple):
     rates: np.ndarray  # Per position, [causes, nodes].
+    events: np.ndarray  # In each cell; those of an interval are spread over it.
     heaps: np.ndarray  # The events in each cell that is a heap of some cause, and else 0.
+
+    def largest_heaps(self, most: int) -> np.ndarray:
+        """Their cells."""
+        return np.argsort(-self.heaps, kind="stable")[: min(np.count_nonzero(self.heaps), most)]
 
 
 def marginal_hazard(target: Target, grid: Grid, causes: int) -> Marginal:
     tally = _Tally(target.to(torch.float64), grid, causes)
-    rates, heaps = tally.cell_rates()
-    return Marginal(np.array([_at_nodes(own, grid.widths) for own in rates]), heaps)
+    rates, events, heaps = tally.cell_rates()
+    return Marginal(np.array([_at_nodes(own, grid.widths) for own in rates]), events, heaps)
 
 
 class _Tally:
@@ -84,8 +89,8 @@ class _Tally:
         self.upper = self._in_cells(upper)
         self.weights = intervals.to_numpy()
 
-    def cell_rates(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each cause's cumulative hazard over each cell, by EM; and the heaps' events."""
+    def cell_rates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cause's cumulative hazard over each cell, by EM; all events, and the heaps'."""
         flat = self.grid.widths / self.grid.span
         rates = np.tile(flat, (len(self.exact), 1))
         counts = self._expected_counts(rates)
@@ -101,7 +106,7 @@ class _Tally:
             if _within_noise(counts, chosen_for, 1):
                 break
         heaps = (counts * [smoother.heaps for smoother in smoothers]).sum(0)
-        return rates * self._doubt(rates.sum(0), counts.sum(0)), heaps
+        return rates * self._doubt(rates.sum(0), counts.sum(0)), counts.sum(0), heaps
 
     def _doubt(self, rates: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Factors for the stretches that few pass through before more enter.

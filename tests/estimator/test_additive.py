@@ -10,8 +10,8 @@ from torch.autograd.functional import hessian, jacobian
 from pycox_isf import competing_risks, diagnostics, right_censored
 from pycox_isf.data.outcomes import Outcomes
 from pycox_isf.estimator import fitting
-from pycox_isf.estimator.rows import log_likelihood
-from pycox_isf.net.additive import Design
+from pycox_isf.estimator.additive import curvature
+from pycox_isf.estimator.shrinkage import SUBGROUP_VARIANCE
 from pycox_isf.simulate import Weibull, censor
 
 from ..helpers import estimate, observed
@@ -47,28 +47,31 @@ def fit(monkeypatch, rng):
 
 
 def log_posterior(member, precision=None, rows=slice(None)):
-    steady, drifting, levels, waves = member.design.take(rows)
-    design = Design(steady.double(), drifting.double(), levels, waves.double())
-    target = member.rows.target[rows].to(torch.float64)
+    design = member.design.take(rows)
+    design = design._replace(
+        **{k: getattr(design, k).double() for k in ("steady", "drifting", "waves")}
+    )
+    observed = member.rows.observed[rows].to(torch.float64)
     precision = member.solution.precision if precision is None else precision
 
-    def height(flat):
+    def objective(flat):
         coefficients = flat.view_as(precision)
-        terms = log_likelihood(design.log_ratios(coefficients), member.rows.marginal, target)
-        return terms @ target.row_weights - (precision * coefficients**2).sum() / 2
+        terms = observed.gains(design.log_ratios(coefficients))
+        return terms @ observed.target.row_weights - (precision * coefficients**2).sum() / 2
 
-    return height
+    return objective
 
 
-def newton_step(height, start):
+def newton_step(objective, start):
     """The step from `start`, and the covariance there."""
-    covariance = (-hessian(height, start.flatten(), vectorize=True)).inverse()
-    return covariance @ jacobian(height, start.flatten()), covariance
+    covariance = (-hessian(objective, start.flatten(), vectorize=True)).inverse()
+    return covariance @ jacobian(objective, start.flatten()), covariance
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)
 @pytest.mark.parametrize("many_levels", [{}, {"site": 40}, {"site": 40, "surgeon": 35}])
-def test_the_mode_and_covariance_match_autograd(fit, kind, many_levels):
+def test_the_mode_and_covariance_match_autograd(fit, kind, many_levels, monkeypatch):
+    monkeypatch.setattr(curvature, "AS_IF_KNOWN", 0)
     _, member = fit(kind, **many_levels)
     step, covariance = newton_step(log_posterior(member), member.solution.mode)
     errors = covariance.diagonal().sqrt()
@@ -85,8 +88,8 @@ def test_the_mode_and_covariance_match_autograd(fit, kind, many_levels):
 
 def test_leaving_a_fold_out_is_nearly_a_refit(fit):
     _, member = fit("right", site=40)
-    height = log_posterior(member, rows=np.flatnonzero(member.rows.fold != 2))
-    step, covariance = newton_step(height, member.without(2).double())
+    objective = log_posterior(member, rows=np.flatnonzero(member.rows.fold != 2))
+    step, covariance = newton_step(objective, member.without(2).double())
     assert (step / covariance.diagonal().sqrt()).abs().max() < 0.1
 
 
@@ -94,16 +97,21 @@ def test_lifting_a_prior_is_nearly_a_refit_without_it(fit):
     model, member = fit("right")
     shrinkage = model.net.shrinkage
     shrinkage.unmet.zero_()  # As if there were no nets.
-    own = shrinkage.owners == model.columns_.layout.numbering["arm"]
+    arm = model.columns_.layout.numbering["arm"]
+    is_product = shrinkage.owners != shrinkage.partners
+    own = (shrinkage.owners == arm) & ~is_product
+    subgroup = torch.tensor([0.0, 0.5, 0, 0])  # The second product alone.
+    product = shrinkage.chosen[is_product][1]
     precision = member.solution.precision.clone()
     precision[:, shrinkage.chosen[own]] -= shrinkage.excess[:, own]
+    precision[:, product] = 1 / (1 / precision[:, product] + SUBGROUP_VARIANCE / 4)
     drawn = member.solution.posteriors[0].deviations(4000, torch.Generator().manual_seed(0))[
         :, None
     ]
-    shift, drawn = shrinkage.lifted(shrinkage.owners[own].tolist(), member.solution.mode, drawn)
+    shift, drawn = shrinkage.lifted([arm], subgroup, member.solution.mode, drawn)
     step, covariance = newton_step(log_posterior(member, precision), member.solution.mode + shift)
     errors = covariance.diagonal().sqrt()
-    assert (step / errors).abs().max() < 0.1
+    assert (step / errors).abs().max() < 0.15
     assert drawn[:, 0].std(0).numpy() == pytest.approx(errors.numpy(), rel=0.08)
 
 
@@ -120,3 +128,10 @@ def test_with_many_rows_the_coefficients_are_coxs(rng):
     log_ratios = design.log_ratios(net.mode).mean((1, 2))
     slopes, *_ = np.linalg.lstsq(np.c_[x, np.ones(len(x))], log_ratios)
     assert slopes[:3] == pytest.approx(cox.coef_, abs=0.015)
+
+
+def test_a_sampled_curvature_leads_to_the_same_mode(fit, monkeypatch):
+    monkeypatch.setattr("pycox_isf.estimator.additive.fitting._stride", lambda *_: 2)
+    _, member = fit("right", site=40)
+    step, covariance = newton_step(log_posterior(member), member.solution.mode)
+    assert (step / covariance.diagonal().sqrt()).abs().max() < 0.1

@@ -162,7 +162,7 @@ def test_a_long_fit_shows_steady_progress(data, monkeypatch):
     monkeypatch.setattr(tqdm, "update", lambda bar, step: reached.append(bar.n + step))
     quick(verbose=True).fit(data[0], data[1:])
     assert 0 <= min(np.diff(reached)) <= max(np.diff(reached)) < 0.2
-    assert 0.7 < reached[-1] <= 1
+    assert 0.5 < reached[-1] <= 1  # The nets may stop early.
 
 
 def test_save_load_and_pickle(fitted):

@@ -1,5 +1,6 @@
-"""The likelihood's slope and curvature in the additive hazard's coefficients."""
+"""The likelihood's gradient and curvature in the additive hazard's coefficients."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import add
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from torch import Tensor
 
 from ...hazard.likelihood import scaled
 from ...hazard.nodes import piece_edges, piece_of
-from ...hazard.target import Target
-from ...net.additive import Design
-from ..rows import log_likelihood
+from ..likelihood import Observed
+from .basis import Design
 
-CHUNK_VALUES = 2**18  # Of the log ratios, so that a chunk's work stays in the cache.
+AS_IF_KNOWN = 0.5  # The share of the curvature lost to intervals that is put back.
+PANEL = 144  # Columns of one matrix product.
 SMALLEST = 1e-30
 
 
@@ -43,93 +44,133 @@ class Point(NamedTuple):
 
     coefficients: Tensor  # [causes, coefficients].
     value: float
-    slope: Tensor  # In the coefficients.
-    residuals: list[Tensor]  # Each chunk's slope in its log ratios.
+    gradient: Tensor
+    residuals: Tensor  # Each row's weighted martingale residuals, [n, causes].
 
 
 class Likelihood:
     """The one likelihood, as a function of the coefficients."""
 
-    def __init__(self, design: Design, target: Target, marginal: Tensor) -> None:
-        self.marginal = marginal
-        size = max(1, CHUNK_VALUES // marginal.shape[1])
-        rows = [slice(start, start + size) for start in range(0, max(len(target), 1), size)]
-        self.chunks = [(design.take(part), target[part]) for part in rows]
+    def __init__(self, design: Design, observed: Observed) -> None:
+        self.design = design
+        self.observed = observed
+        self.chunks = [(design.take(rows), observed[rows]) for rows in observed.chunks()]
+
+    def __getitem__(self, rows: np.ndarray) -> Likelihood:
+        return Likelihood(self.design.take(rows), self.observed[rows])
+
+    def thinned(self, stride: int) -> Likelihood:
+        """Every so many rows, weighted up."""
+        rows = np.arange(0, len(self.observed), stride)
+        return Likelihood(self.design.take(rows), self.observed[rows].weighted(stride))
 
     def at(self, coefficients: Tensor) -> Point:
         value = 0.0
-        slope = torch.zeros_like(coefficients)
+        gradient = torch.zeros_like(coefficients)
         residuals = []
-        for design, target in self.chunks:
-            leaf = coefficients.float().requires_grad_()
+        leaf = coefficients.float().requires_grad_()
+        for design, observed in self.chunks:
             log_ratios = design.log_ratios(leaf)
-            terms = log_likelihood(log_ratios, self.marginal, target)
-            own, by_node = torch.autograd.grad(terms, [leaf, log_ratios], target.row_weights)
-            value += float(terms.detach().double() @ target.row_weights.double())
-            slope += own
-            residuals.append(by_node)
-        return Point(coefficients, value, slope, residuals)
+            found = observed.evaluate(log_ratios)
+            value += float(found.gains.double() @ observed.target.row_weights.double())
+            gradient += torch.autograd.grad(log_ratios, leaf, found.gradient)[0]
+            residuals.append(found.gradient.sum(-1))
+        return Point(coefficients, value, gradient, torch.cat(residuals))
 
-    def information(self, point: Point) -> list[Information]:
+    def information(self, coefficients: Tensor) -> list[Information]:
         """Each cause's. Causes are independent, but for a small term where times are coarse."""
         totals: list[Information] = []
-        for (design, target), residuals in zip(self.chunks, point.residuals, strict=True):
-            rates = scaled(self.marginal, design.log_ratios(point.coefficients.float()))
-            shares = _event_shares(rates, target)
-            levels = point.coefficients.shape[1] - design.bounds[-1]
+        levels = coefficients.shape[1] - self.design.bounds[-1]
+        for design, observed in self.chunks:
+            log_ratios = design.log_ratios(coefficients.float())
+            events, diagonal = _by_node(log_ratios, observed)
+            events = events @ design.waves.T
             parts = [
-                _information(design, residuals[:, cause], shares[:, cause], levels)
-                for cause in range(len(self.marginal))
+                _information(design, diagonal[:, cause], events[:, cause], levels)
+                for cause in range(len(coefficients))
             ]
             totals = list(map(add, totals, parts, strict=False)) if totals else parts
         return totals
 
 
-def _event_shares(rates: Tensor, target: Target) -> Tensor:
-    """`s` [n, causes, nodes] such that a row's curvature in its log rates is `ss' - diag(slope)`.
+def _by_node(log_ratios: Tensor, observed: Observed) -> tuple[Tensor, Tensor]:
+    """`s` and `d`, each [n, causes, nodes], where a row's curvature is `ss' - diag(d)`.
 
-    It spreads the row's event over the pieces of its interval, and fades as that interval's
-    cumulative hazard grows, since the event is then no news.
+    `s` spreads the row's event over the pieces of its interval, and `d` is the gradient. Not
+    knowing where the event lies takes curvature away, and may leave none or less. So some is put
+    back, as EM would put back all.
     """
-    edges = piece_edges(rates.shape[-1], rates)
-    lengths = edges.clamp(target.lower[:, None], target.upper[:, None]).diff()
-    steps = rates * lengths[:, None]
-    within = steps.sum(-1, keepdim=True)
+    _, weights, gradient = observed.evaluate(log_ratios)
+    target = observed.target
+    _, causes, nodes = log_ratios.shape
+    edges = piece_edges(nodes, log_ratios)
+    first, last = piece_of(target.bounds[:, 1:], edges).unbind(1)
+    # Runs of pieces, all of one length, that cover each row's interval.
+    length = int((last - first).numpy().max(initial=0)) + 1
+    run = first.clamp(max=nodes - length)[:, None, None] + torch.arange(length + 1)
+    pieces = run[..., :-1].expand(-1, causes, -1)
+    marginal = observed.marginal.expand_as(log_ratios).gather(2, pieces)
+    rates = scaled(marginal, log_ratios.gather(2, pieces))
+    entry, lower, upper = target.bounds.T[..., None, None]
+    survived = rates * edges[run].clamp(entry, lower).diff()
+    within = (rates * edges[run].clamp(lower, upper).diff()).sum(-1, keepdim=True)
+
+    own = (target.events[:, None] == torch.arange(1, causes + 1))[..., None]
+    weights = own * weights[:, None, None]
+    pulls = own * (gradient.gather(2, pieces) + weights * survived).clamp(min=0)
+    pull = pulls.sum(-1, keepdim=True)
+    size = weights * _interval_curvature(within) + (1 - AS_IF_KNOWN) * pull
+    spread = pulls / pull.clamp(min=SMALLEST) * size.sqrt()
+    events = torch.zeros_like(log_ratios).scatter_(2, pieces, spread)
+    return events, gradient.scatter_add_(2, pieces, -AS_IF_KNOWN * pulls)
+
+
+def _interval_curvature(within: Tensor) -> Tensor:
+    """Of `-ln[H_k / H * (1 - exp(-H))]` in `ln H_k`, from the interval's `H_k` [n, causes, 1]."""
     total = within.sum(1, keepdim=True).clamp(min=SMALLEST)
-    exact = piece_of(target.upper[:, None], edges) == torch.arange(rates.shape[-1])
-    shares = torch.where(within > 0, steps / within, exact[:, None])
-    news = (total / 2 / torch.sinh(total / 2)).square()
-    own = target.events[:, None] == torch.arange(1, rates.shape[1] + 1)
-    size = (own * target.row_weights[:, None])[..., None] * (1 - (within / total) ** 2 * (1 - news))
-    return shares * size.sqrt()
+    part = within / total
+    first = 1 - total / total.expm1()
+    second = 1 - (total / 2 / torch.sinh(total / 2)).square()
+    return (part * first - part**2 * second).clamp(min=0)
 
 
-def _information(design: Design, slope: Tensor, shares: Tensor, levels: int) -> Information:
+def _information(design: Design, diagonal: Tensor, events: Tensor, levels: int) -> Information:
     """From each row's curvature at the nodes to the sum over rows, in the coefficients."""
     waves = design.waves
-    blocks = design.blocks
-    events = shares @ waves.T
-    baseline = events.T @ events - (waves * slope.sum(0)) @ waves.T
-
-    bounds = design.bounds
-    dense = torch.zeros(bounds[-1], bounds[-1], dtype=torch.float64)
-    dense[: len(waves), : len(waves)] = baseline
-    across = slope.new_zeros(levels, bounds[-1])
+    baseline, _, size = design.bounds
+    dense = events.new_zeros(size, size)
+    dense[:baseline, :baseline] = events.T @ events - (waves * diagonal.sum(0)) @ waves.T
+    across = events.new_zeros(levels, size)
     among = sparse.csr_array((levels, levels))
-    for wave, block in enumerate(blocks):
+    start = baseline
+    for wave, block in enumerate([design.steady, *[design.drifting] * design.drifts]):
         # Each row's curvature between this wave and every other.
-        weights = events[:, wave, None] * events - slope @ (waves * waves[wave]).T
-        others = (weights[:, other, None] * blocks[other] for other in range(wave, len(blocks)))
-        weighted = torch.cat([weights, *others], 1)
-        products = block.T @ weighted
-        own = slice(bounds[wave], bounds[wave + 1])
-        dense[own, : len(waves)] = products[:, : len(waves)]
-        dense[own.start :, own] = products[:, len(waves) :].T
-        if wave == 0 and levels:
-            for column in design.levels.T:
-                across.index_add_(0, column, weighted)
+        weights = events[:, wave, None] * events - diagonal @ (waves * waves[wave]).T
+        later = weights[:, wave + 1 : design.drifts + 1, None] * design.drifting[:, None]
+        stop = start + block.shape[1]
+        has_levels = wave == 0 and levels > 0
+        for columns, weighted in _panels(block, weights, wave, later.flatten(1), start):
+            # Of the block with itself, the lower triangle is enough.
+            skipped = columns.start - start if start <= columns.start < stop else 0
+            dense[start + skipped : stop, columns] = block[:, skipped:].T @ weighted
+            for column in design.levels.T if has_levels else ():
+                across[:, columns].index_add_(0, column, weighted)
+        if has_levels:
             among = _among_levels(design.levels.numpy(), weights[:, 0].double().numpy(), levels)
-    return Information(dense.tril() + dense.tril(-1).T, across.double(), among)
+        dense[stop:, start:stop] = dense[start:stop, stop:].T
+        start = stop
+    return Information((dense.tril() + dense.tril(-1).T).double(), across.double(), among)
+
+
+def _panels(
+    block: Tensor, weights: Tensor, wave: int, later: Tensor, start: int
+) -> Iterator[tuple[slice, Tensor]]:
+    """The terms times their curvature with a block's wave, in runs that stay in the cache."""
+    yield slice(0, weights.shape[1]), weights
+    for panel in block.split(PANEL, 1):
+        yield slice(start, start + panel.shape[1]), weights[:, wave, None] * panel
+        start += panel.shape[1]
+    yield slice(start, start + later.shape[1]), later
 
 
 def _among_levels(places: np.ndarray, weights: np.ndarray, levels: int) -> sparse.csr_array:

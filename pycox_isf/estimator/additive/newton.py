@@ -1,5 +1,6 @@
 """Newton's method for the posterior mode, with the priors learned between its steps."""
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,10 @@ from .terms import Terms
 
 MAX_STEPS = 50
 MAX_HALVINGS = 12
-ROUND_OFF = 1e-7  # Of the likelihood, whose terms are float32.
+ENOUGH = 0.15  # Of the rise along a straight line; Newton's step on a parabola has half.
+NATS_PER_EVENT = 2e-5  # From the mode; on many rows, far less than the estimate's own error.
 UPDATES_PER_STEP = 2  # They need no pass over the rows.
-FURTHER_UPDATES = 6
+FAR = 0.1  # Nats an event from the mode. Priors that were learned so far off are learned again.
 EXTRA_STEPS = 2  # Beyond those that update the priors, as a rule.
 
 
@@ -43,35 +45,49 @@ def solve(
     priors: list[Prior],
     goal: Goal,
     progress: Progress,
+    stride: int = 1,
 ) -> Solution:
-    """The mode under the `priors`, which are updated in place."""
+    """The mode under the `priors`, which are updated in place.
+
+    With a `stride`, the curvature is that of a sample while the priors are learned. That of all
+    rows is then found once, and serves the remaining steps.
+    """
     point = likelihood.at(start)
     precision = _precision(priors, terms)
+    events = likelihood.observed.target.event_weight
+    sample = likelihood.thinned(stride) if stride > 1 else likelihood
+    learning = False
+    information: list[Information] = []
+    is_final = False
     for turn in progress.of(range(MAX_STEPS), goal.learning + EXTRA_STEPS):
-        solution = _around(point, precision, likelihood.information(point))
-        for _ in range(UPDATES_PER_STEP if 0 < turn <= goal.learning else 0):
+        if not is_final:
+            is_final = stride > 1 and turn > 0 and not learning
+            information = (likelihood if is_final else sample).information(point.coefficients)
+        solution = _around(point, precision, information)
+        for _ in range(UPDATES_PER_STEP * learning):
             precision = _learn(priors, terms, solution)
-            solution = _around(point, precision, solution.information)
+            solution = _around(point, precision, information)
         step, gain = _step(solution)
-        learned = turn >= goal.learning
-        if learned and gain < goal.nats + ROUND_OFF * abs(point.value):
+        may_stop = turn >= goal.learning and (stride == 1 or is_final)
+        if may_stop and gain < goal.nats + NATS_PER_EVENT * events:
             return solution._replace(point=likelihood.at(point.coefficients + step))
         point = line_search(likelihood, point, step, precision)
-        if learned and point is solution.point:
+        if may_stop and point is solution.point:
             break
+        learning = turn < goal.learning or gain > goal.nats + FAR * events
     return solution
 
 
-def doubting(solution: Solution, terms: Terms, priors: list[Prior]) -> Solution:
-    """With each prior as wide as further learning would make it.
+def widened(solution: Solution, terms: Terms, priors: list[Prior]) -> Solution:
+    """For bands: with priors as wide as further learning, and their own error, may make them.
 
     Stopping that early predicts well from few rows, but understates how much they leave open.
     """
-    further = solution
-    for _ in range(FURTHER_UPDATES):
-        further = _around(solution.point, _learn(priors, terms, further), solution.information)
-    widest = solution.precision.minimum(further.precision)
-    return _around(solution.point, widest, solution.information)
+    priors = deepcopy(priors)
+    further = _around(solution.point, _learn(priors, terms, solution), solution.information)
+    widest = solution.precision.minimum(_learn(priors, terms, further))
+    inflation = torch.from_numpy(np.array([prior.inflation(terms) for prior in priors]))
+    return _around(solution.point, widest / inflation, solution.information)
 
 
 def _learn(priors: list[Prior], terms: Terms, solution: Solution) -> Tensor:
@@ -95,20 +111,21 @@ def _around(point: Point, precision: Tensor, information: list[Information]) -> 
 
 def _step(solution: Solution) -> tuple[Tensor, float]:
     """Newton's step, and the nats that it promises."""
-    slope = solution.point.slope - solution.precision * solution.mode
-    step = torch.stack([p.solve(own) for p, own in zip(solution.posteriors, slope, strict=True)])
-    return step, float((slope * step).sum()) / 2
+    gradient = solution.point.gradient - solution.precision * solution.mode
+    step = torch.stack([p.solve(own) for p, own in zip(solution.posteriors, gradient, strict=True)])
+    return step, float((gradient * step).sum()) / 2
 
 
 def line_search(likelihood: Likelihood, start: Point, step: Tensor, precision: Tensor) -> Point:
-    """The first of the step's halvings that raises the posterior, or else the start."""
+    """The first of the step's halvings that meets Armijo's condition, or else the start."""
 
-    def height(point: Point) -> float:
+    def objective(point: Point) -> float:
         return point.value - float((precision * point.coefficients.square()).sum()) / 2
 
-    to_beat = height(start)
+    to_beat = objective(start)
+    rise = float(((start.gradient - precision * start.coefficients) * step).sum().clamp(min=0))
     for halvings in range(MAX_HALVINGS):
         point = likelihood.at(start.coefficients + step / 2**halvings)
-        if height(point) >= to_beat:
+        if objective(point) >= to_beat + ENOUGH * rise / 2**halvings:
             return point
     return start

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.linalg import lapack
 from torch import Tensor
 
 from .curvature import Information
@@ -70,10 +71,9 @@ class Posterior:
 
 def _root_of_inverse(precision: Tensor, least: float) -> Tensor:
     """`R` with `RR'` the inverse. Far from the mode, intervals may bend the likelihood upwards."""
-    factor, failed = torch.linalg.cholesky_ex(precision, upper=True)
-    if not failed:
-        identity = torch.eye(len(factor), dtype=factor.dtype)
-        return torch.linalg.solve_triangular(factor, identity, upper=True)
+    factor, failed = lapack.dpotrf(precision.numpy().T)
+    if not failed:  # torch has no inverse of a triangle, and takes three times as long.
+        return torch.from_numpy(lapack.dtrtri(factor, overwrite_c=True)[0])
     values, axes = torch.linalg.eigh(precision)
     return axes / values.abs().clamp(min=least).sqrt()
 

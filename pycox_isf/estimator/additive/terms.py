@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...net.additive import TRENDS, Design
 from ..views import View
+from .basis import Basis
+
+TRENDS = 2  # The waves that follow the constant; then come the onset and the heaps.
 
 
 class Family(IntEnum):
@@ -15,49 +17,54 @@ class Family(IntEnum):
     COMPONENTS = 2  # Of the columns that a wide table has too many of.
     NORMAL = 3  # Linear in a number's normal score, as is the log of a log-normal one.
     SMOOTH = 4
-    JOINT = 5
-    DRIFT = 6
-    FADE = 7  # The drift of the main effects as a whole.
-    ONSET = 8  # An effect in the first stage alone.
-    LEVELS = 9
+    STEPS = 5  # One for each value of a number that has few.
+    PRODUCTS = 6
+    JOINT = 7
+    DRIFT = 8
+    ONSET = 9
+    HEAPS = 10
+    FADE = 11  # Any change in time of the main effects as a whole.
+    LEVELS = 12
 
 
-OF_VALUES = [Family.LINEAR, Family.NORMAL, Family.SMOOTH, Family.DRIFT, Family.ONSET]
+OF_VALUES = [
+    *(Family.LINEAR, Family.NORMAL, Family.SMOOTH, Family.STEPS),
+    *(Family.DRIFT, Family.ONSET, Family.HEAPS),
+]
 
 
 class Terms(NamedTuple):
-    """Each coefficient's family, and its column; that is 0 where it belongs to no one column.
+    """Each coefficient's family, and its group: those of one group share a scale.
 
-    A wide table's components count as further columns.
+    A group is a column, a pair of columns for a product, or one of the baseline's waves.
     """
 
     family: np.ndarray
-    column: np.ndarray
+    group: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, view: View, cosines: int) -> Terms:
+    def of(cls, basis: Basis, view: View) -> Terms:
         linear = view.value_columns
-        components = view.columns + np.arange(view.components)
         ranked = linear[: view.ranked]
-        smooth = ranked.repeat(cosines)
-        joint = _shared(
-            design.steady.shape[1] - sum(map(len, [linear, components, ranked, smooth]))
-        )
-        fading = _shared(design.drifting.shape[1] - view.detailed)
+        _, pairs = np.unique(view.factor_columns[basis.pairs.numpy()], axis=1, return_inverse=True)
+        fading = _shared(len(basis.main_effects))
+        heaps = basis.drifts - TRENDS - 1
+        drifts = [Family.DRIFT] * TRENDS + [Family.ONSET] + [Family.HEAPS] * heaps
         runs = [
-            (Family.BASELINE, _shared(len(design.waves))),
+            (Family.BASELINE, np.arange(len(basis.waves))),
             (Family.LINEAR, linear),
-            (Family.COMPONENTS, components),
+            (Family.COMPONENTS, _shared(view.components)),
             (Family.NORMAL, ranked),
-            (Family.SMOOTH, smooth),
-            (Family.JOINT, joint),
-            *[(Family.DRIFT, linear[: view.detailed]), (Family.FADE, fading)] * TRENDS,
-            (Family.ONSET, linear[: view.detailed]),
-            (Family.FADE, fading),
-            (Family.LEVELS, view.level_columns),
+            (Family.SMOOTH, ranked.repeat(basis.cosines)),
+            (Family.STEPS, ranked[basis.stepped.numpy()]),
+            (Family.PRODUCTS, pairs),
+            (Family.JOINT, _shared(basis.whitener.shape[1])),
         ]
-        family = np.concatenate([np.full(len(columns), kind) for kind, columns in runs])
-        return cls(family, np.concatenate([columns for _, columns in runs]))
+        for drift in drifts:
+            runs += [(drift, linear[: view.detailed]), (Family.FADE, fading)]
+        runs.append((Family.LEVELS, view.level_columns))
+        family = np.concatenate([np.full(len(groups), kind) for kind, groups in runs])
+        return cls(family, np.concatenate([groups for _, groups in runs]))
 
 
 def _shared(count: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """torch's fused AdamW step, without the optimiser class, whose first use imports for a second."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
@@ -7,19 +9,17 @@ from torch.optim.adamw import adamw
 
 class AdamW:
     def __init__(self, leaves: list[Tensor], rate: float, decay: float) -> None:
-        self.leaves = leaves
         self.rate = rate
         self.decay = decay
-        self.weights = [leaf.detach() for leaf in self.leaves]
+        self.weights = [leaf.detach() for leaf in leaves]
         self.means = [torch.zeros_like(weights) for weights in self.weights]
         self.squares = [torch.zeros_like(weights) for weights in self.weights]
         self.steps = [weights.new_zeros(()) for weights in self.weights]
 
-    def step(self, loss: Tensor) -> None:
-        slopes = [slope.contiguous() for slope in torch.autograd.grad(loss, self.leaves)]
+    def step(self, gradients: Sequence[Tensor]) -> None:
         adamw(
             params=self.weights,
-            grads=slopes,
+            grads=[gradient.contiguous() for gradient in gradients],
             exp_avgs=self.means,
             exp_avg_sqs=self.squares,
             max_exp_avg_sqs=[],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import Rows
+from ..likelihood import Rows
 from ..sample import FOLDS
 
 STEPS_PER_EPOCH = 5

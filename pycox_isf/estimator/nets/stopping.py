@@ -4,7 +4,7 @@ import copy
 
 import torch
 
-from ...net.batched import BatchedISF
+from .batched import BatchedISF
 from .batches import HeldOut
 
 MAX_NOISE_NATS = 2
@@ -20,7 +20,7 @@ class Stopping:
         self.best = copy.deepcopy(nets)
         self.held_out = held_out
         self.patience = patience
-        happened = held_out.batch.target.events.view_as(held_out.weights) > 0
+        happened = held_out.batch.observed.target.events.view_as(held_out.weights) > 0
         # Stopping for what chance alone moves the likelihood would shrink real effects.
         events = (held_out.weights * happened).sum(1).cpu()
         self.noise = (events / EVENTS_PER_NAT).clamp(max=MAX_NOISE_NATS)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from ...model.callbacks import averaging_step
-from ...net.batched import BatchedISF
+from ..likelihood import Rows
 from ..progress import Progress
-from ..rows import Rows
+from ..time_axis import TimeAxis
 from ..views import View
 from .adamw import AdamW
+from .batched import BatchedISF, time_code
 from .batches import Dealer, HeldOut
 from .plan import Plan
 from .stopping import Stopping
@@ -26,8 +27,9 @@ AVERAGED_STEPS = 10
 AVERAGED_SHARE = 0.1  # Of the steps so far, where that is more.
 
 
-def new_nets(rows: Rows, view: View, members: int, generator: torch.Generator) -> BatchedISF:
-    causes, nodes = rows.marginal.shape
+def new_nets(
+    rows: Rows, view: View, time: TimeAxis, members: int, generator: torch.Generator
+) -> BatchedISF:
     nets = BatchedISF(
         members=members,
         values=view.seen_by_nets,
@@ -37,8 +39,8 @@ def new_nets(rows: Rows, view: View, members: int, generator: torch.Generator) -
         level_columns=rows.features.levels.shape[1],
         hidden=HIDDEN,
         width=WIDTH,
-        causes=causes,
-        nodes=nodes,
+        causes=len(time.marginal),
+        code=torch.cat([time_code(time.clock), time.marks.T], 1),
     )
     nets.initialise(rows.features, generator)
     return nets
@@ -55,9 +57,7 @@ def train(
     taken = 0
     for _ in progress.of(range(plan.rounds), plan.rounds):
         for _ in range(plan.steps):
-            batch = next(batches)
-            terms = batch.log_likelihood(batch.log_ratios(nets, next(masks)))
-            optimiser.step(terms.sum() / -plan.batch_size)
+            optimiser.step(next(batches).gradients(nets, next(masks)))
             taken += 1
             span = max(AVERAGED_STEPS, AVERAGED_SHARE * taken)
             averaging_step(stopping.current, optimiser.weights, taken, span)

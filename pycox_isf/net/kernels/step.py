@@ -1,4 +1,4 @@
-"""The stock head's loss as one node of autograd, whose gradients are found on the way."""
+"""The fused steps: a loss and its gradients in one pass, for the stock head and the estimator."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -35,13 +35,11 @@ class Operands(NamedTuple):
 
 
 class Task(NamedTuple):
-    """The loss is `factor` times the weighted sum over rows, as `plain` defines it."""
+    """The loss is `factor` times the weighted sum over rows. Only `learning` needs gradients."""
 
     target: Target
     factor: float
-    encoder_gain: float
     learning: bool
-    plain: Callable[..., Tensor]
 
 
 class _Context(Protocol):
@@ -57,11 +55,14 @@ class FusedLoss(torch.autograd.Function):
 
     @staticmethod
     @np.errstate(all="ignore")
-    def forward(ctx: _Context, task: Task, *operands: Tensor) -> Tensor:
+    def forward(
+        ctx: _Context, task: Task, gain: float, plain: Callable[..., Tensor], *operands: Tensor
+    ) -> Tensor:
+        """`gain` multiplies the encodings, and `plain` is the same loss in torch."""
         arrays = [tensor.numpy() for tensor in operands if tensor is not None]
         encoded, code, offsets, first, first_bias, last, *norm = arrays
         rows = encoded.reshape(-1, encoded.shape[-1])
-        scaled = first * f32(task.encoder_gain)
+        scaled = first * f32(gain)
         a = (_product(rows, scaled.T) + first_bias).reshape(*encoded.shape[:2], len(first))
         b = _product(code, first.T)
         if norm:
@@ -71,7 +72,7 @@ class FusedLoss(torch.autograd.Function):
         if task.learning:
             da, db, dlast, doffsets, *dnorm = gradients
             da = da.reshape(len(rows), len(first))
-            dfirst = _product(db.T, code) + f32(task.encoder_gain) * _product(da.T, rows)
+            dfirst = _product(db.T, code) + f32(gain) * _product(da.T, rows)
             dencoded = _product(da, scaled).reshape(encoded.shape)
             ctx.gradients = [
                 dencoded,
@@ -82,7 +83,7 @@ class FusedLoss(torch.autograd.Function):
                 dlast,
                 *dnorm,
             ]
-            ctx.plain = task.plain
+            ctx.plain = plain
             ctx.save_for_backward(*operands)
         return torch.from_numpy(np.array(loss, f32))
 
@@ -90,10 +91,10 @@ class FusedLoss(torch.autograd.Function):
     @np.errstate(all="ignore")
     def backward(ctx: _Context, grad: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
-            return None, *differentiable_gradients(ctx.plain, grad, *ctx.saved_tensors)
+            return None, None, None, *differentiable_gradients(ctx.plain, grad, *ctx.saved_tensors)
         factor = f32(grad.item())
         gradients = [torch.from_numpy(factor * gradient) for gradient in ctx.gradients]
-        return None, *gradients, *[None] * (len(Operands._fields) - len(gradients))
+        return None, None, None, *gradients, *[None] * (len(Operands._fields) - len(gradients))
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -103,28 +104,86 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
+def of_log_rates(
+    logs: Tensor, target: Target, floors: Tensor, learning: bool
+) -> tuple[Tensor, Tensor]:
+    """`step_loops.log_rates_step`: the rows' log-likelihoods, and a gradient in place of `logs`."""
+    logs = logs.contiguous()
+    terms = logs.new_empty(len(logs))
+    parts = target.bounds, target.events, target.row_weights, logs, floors, terms
+    arrays = [part.float().contiguous().numpy() for part in parts]
+    arrays.append(np.zeros((WORK_LAYERS, *logs.shape[1:]), f32))
+    step_loops.log_rates_step(learning, _edges(logs.shape[-1]), *arrays)
+    return terms, logs
+
+
+def of_members(
+    heads: Sequence[Tensor], log_marginal: Tensor, shifts: Tensor, target: Target, floors: Tensor
+) -> list[Tensor]:
+    """The gradients of the estimator's nets' mean losses, in their `heads`: `a`, `b` and `w`.
+
+    Those and the `shifts` have a leading axis of members, whose rows the target runs through.
+    """
+    a, b, w, shift = (tensor.detach().contiguous().numpy() for tensor in (*heads, shifts))
+    members, rows, _ = a.shape
+    a = a[:, :, None]
+    by_row = (tensor.numpy() for tensor in (target.bounds, target.events, floors))
+    bounds, events, floor = (part.reshape(members, rows, *part.shape[1:]) for part in by_row)
+    weights = np.full(rows, 1 / rows, f32)
+    blocks = in_blocks(b)
+    offsets = _padded(log_marginal.numpy())
+    da = np.zeros((members, rows, *w.shape[1:]), f32)
+    db = np.zeros((members, len(offsets), *blocks.shape[1:]), f32)
+    settings = Index(0), Index(rows), True, _edges(b.shape[1])
+    parts = min(parts_for(a.size * b.shape[1]), members)
+
+    def work(part: int) -> None:
+        scratch = np.zeros((WORK_LAYERS + 1, *offsets.shape), f32)
+        for k in range(part, members, parts):
+            given = (
+                bounds[k],
+                events[k],
+                weights,
+                a[k],
+                blocks[k],
+                w[k],
+                offsets,
+                shift[k],
+                floor[k],
+            )
+            step_loops.relu_step(*settings, *given, da[k], db[k], scratch[0], scratch[1:])
+
+    in_parts(work, parts)
+    da, db, dw = _through_last_layer(a, b, w, da, db)
+    return list(map(torch.from_numpy, [da[:, :, 0], db, dw]))
+
+
 def _relu(
     task: Task, a: np.ndarray, b: np.ndarray, w: np.ndarray, offsets: np.ndarray
 ) -> tuple[float, Sequence[np.ndarray]]:
-    nodes, width = b.shape
-    causes = len(w)
-    padded = nodes + -nodes % BLOCK
     blocks = in_blocks(b)
-    padded_offsets = np.zeros((causes, padded), f32)
-    padded_offsets[:, :nodes] = offsets
-    da = np.zeros((len(a), causes, width), f32)
-    inputs = [a, blocks, np.ascontiguousarray(w), padded_offsets, da]
-    shapes = (causes, *blocks.shape), (causes, padded), (WORK_LAYERS, causes, padded)
-    loss, (db, doffsets, _) = _run(step_loops.relu_step, task, nodes, inputs, shapes)
+    offsets = _padded(offsets)
+    da = np.zeros((len(a), *w.shape), f32)
+    inputs = [blocks, np.ascontiguousarray(w), offsets, None, None, da]
+    shapes = (len(w), *blocks.shape), offsets.shape, (WORK_LAYERS, *offsets.shape)
+    loss, (db, doffsets, _) = _run(step_loops.relu_step, task, len(b), a, inputs, shapes)
     if not task.learning:
         return loss, []
-    db = db.swapaxes(2, 3).reshape(causes, padded, width)[:, :nodes]
-    dw = np.einsum("icj,icj->cj", a, da) + np.einsum("kj,ckj->cj", b, db)  # ReLU is homogeneous.
-    da *= w
-    db = db * w[:, None]
-    if causes > a.shape[1]:
-        da = da.sum(1, keepdims=True)
-    return loss, [da, db.sum(0), dw, doffsets[:, :nodes]]
+    return loss, [*_through_last_layer(a, b, w, da, db), doffsets[:, : len(b)]]
+
+
+def _through_last_layer(
+    a: np.ndarray, b: np.ndarray, w: np.ndarray, da: np.ndarray, db: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gradients in `a`, `b` and `w`, from what `relu_step` leaves."""
+    nodes, width = b.shape[-2:]
+    db = db.swapaxes(-1, -2).reshape(*w.shape[:-1], -1, width)[..., :nodes, :]
+    # ReLU is homogeneous.
+    dw = np.einsum("...icj,...icj->...cj", a, da) + np.einsum("...kj,...ckj->...cj", b, db)
+    da *= w[..., None, :, :]
+    if w.shape[-2] > a.shape[-2]:
+        da = da.sum(-2, keepdims=True)
+    return da, (db * w[..., None, :]).sum(-3), dw
 
 
 def _gelu(
@@ -132,9 +191,9 @@ def _gelu(
 ) -> tuple[float, Sequence[np.ndarray]]:
     da = np.zeros_like(a)
     shapes = b.shape, offsets.shape, (WORK_LAYERS, *offsets.shape), w.shape, norm.shape
-    inputs = [_centred(a), _centred(b), *map(np.ascontiguousarray, (w, offsets)), norm, da]
+    inputs = [_centred(b), *map(np.ascontiguousarray, (w, offsets)), norm, da]
     loss, (db, doffsets, _, dw, dnorm, _) = _run(
-        step_loops.gelu_step, task, len(b), inputs, [*shapes, (3, b.shape[1])]
+        step_loops.gelu_step, task, len(b), _centred(a), inputs, [*shapes, (3, b.shape[1])]
     )
     return loss, [_centred(da), _centred(db), dw, doffsets, *dnorm]
 
@@ -143,20 +202,21 @@ def _run(
     loop: Callable[..., float],
     task: Task,
     nodes: int,
-    arrays: list[np.ndarray],
+    subjects: np.ndarray,
+    arrays: Sequence[np.ndarray | None],
     shapes: Sequence[tuple[int, ...]],
 ) -> tuple[float, list[np.ndarray]]:
     """Each thread has arrays of these `shapes` to itself, which are then summed."""
     bounds, events, *given = (part.float().contiguous().numpy() for part in task.target.parts)
     weights = given[0] * f32(task.factor) if given else np.full(len(events), task.factor, f32)
-    parts = parts_for(arrays[0].size * nodes)
+    parts = parts_for(subjects.size * nodes)
     rows = divide(bounds[:, ::2] + [0, 1], parts) if parts > 1 else (0, len(bounds))
     own = [[np.zeros(shape, f32) for shape in shapes] for _ in range(parts)]
     losses = [0.0] * parts
 
     def work(part: int) -> None:
         settings = Index(rows[part]), Index(rows[part + 1]), task.learning, _edges(nodes)
-        losses[part] = loop(*settings, bounds, events, weights, *arrays, *own[part])
+        losses[part] = loop(*settings, bounds, events, weights, subjects, *arrays, *own[part])
 
     in_parts(work, parts)
     return sum(losses), [sum(others, start=first) for first, *others in zip(*own, strict=True)]
@@ -166,6 +226,14 @@ def _run(
 def _edges(nodes: int) -> np.ndarray:
     """Pieces past the last have no length."""
     return np.pad(edge_positions(nodes), (0, BLOCK), "edge").astype(f32)
+
+
+def _padded(offsets: np.ndarray) -> np.ndarray:
+    """With zeros, to whole blocks of nodes."""
+    causes, nodes = offsets.shape
+    padded = np.zeros((causes, nodes + -nodes % BLOCK), f32)
+    padded[:, :nodes] = offsets
+    return padded
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:

@@ -25,14 +25,31 @@ LOGARITHM = tuple(f32(2 / k) for k in range(13, 0, -2))
 
 
 @inner
-def _softplus(z: np.float32) -> tuple[np.float32, np.float32]:
-    """The value and the derivative, from polynomials: LLVM cannot vectorise exp and log."""
+def _decay(z: np.float32) -> np.float32:
+    """`exp(-|z|)`, from a polynomial: LLVM cannot vectorise exp and log."""
     x = -LOG2_E * (abs(z) if abs(z) < f32(80) else f32(80))
     whole = np.int32(x - f32(0.5))
     r = x - f32(whole)
     p0, p1, p2, p3, p4, p5, p6 = POWER
-    small = (((((p0 * r + p1) * r + p2) * r + p3) * r + p4) * r + p5) * r + p6
-    small *= np.int32((whole + 127) << 23).view(np.float32)
+    power = (((((p0 * r + p1) * r + p2) * r + p3) * r + p4) * r + p5) * r + p6
+    return power * np.int32((whole + 127) << 23).view(np.float32)
+
+
+@inner
+def _exp(z: np.float32) -> np.float32:
+    return _decay(z) if z < 0 else f32(1) / _decay(z)
+
+
+@inner
+def _trust(margin: float) -> np.float32:
+    """The chance that a row is no outlier, from its log-likelihood less its floor."""
+    return f32(1 / (1 + math.exp(-margin)) if margin > LINEAR_BELOW else 0)
+
+
+@inner
+def _softplus(z: np.float32) -> tuple[np.float32, np.float32]:
+    """The value and the derivative."""
+    small = _decay(z)
     s = small / (f32(2) + small)
     q = s * s
     p0, p1, p2, p3, p4, p5, p6 = LOGARITHM
@@ -112,12 +129,15 @@ def _event(
 def relu_step(
     top: Index, bottom: Index, learning: bool, edges: Array,
     bounds: Array, events: Array, weights: Array,
-    a: Array, b: Array, w: Array, offsets: Array,
+    a: Array, b: Array, w: Array, offsets: Array, shifts: Array | None, floors: Array | None,
     da: Array, db: Array, doffsets: Array, work: Array,
 ) -> float:  # fmt: skip
     """It works on blocks of nodes: `b` is [blocks, d, BLOCK], and `offsets` is padded to match.
 
     `da` [rows, causes, d] and `db` [causes, blocks, d, BLOCK] still lack their factor `w`.
+
+    The estimator's nets give `shifts` [rows, causes] and `floors`. The logits plus those shifts are
+    then log rates, and the gradient is that of the robust likelihood.
     """
     pulls = work[6]
     loss = 0.0
@@ -125,6 +145,7 @@ def relu_step(
         entry, lower, upper = bounds[i, 0], bounds[i, 1], bounds[i, 2]
         first = _piece(edges, entry) // BLOCK
         stop = _piece(edges, upper) // BLOCK + ONE
+        own = 0.0
         for c in range(len(w)):
             subject = a[i, c % a.shape[1]]
             logits, rates, derivatives = work[0, c], work[1, c], work[2, c]
@@ -133,16 +154,23 @@ def relu_step(
                 blocks.logits(subject, b[block], w[c], offsets[c, start:], logits[start:])
             survived = f32(0)
             for k in range(first * BLOCK, stop * BLOCK):
-                rates[k], derivatives[k] = _softplus(logits[k])
+                if shifts is None:
+                    rates[k], derivatives[k] = _softplus(logits[k])
+                else:
+                    logits[k] += shifts[i, c]
+                    rates[k] = derivatives[k] = _exp(logits[k])
                 survived += rates[k] * _overlap(edges, k, entry, lower)
-            loss += weights[i] * survived
+            own += float(survived)
         if events[i] > 0:
-            loss -= weights[i] * _event(edges, lower, upper, int(events[i]) - 1, work, pulls)
+            own -= _event(edges, lower, upper, int(events[i]) - 1, work, pulls)
+        weight = weights[i]
+        loss += weight * own
+        if floors is not None:
+            weight *= _trust(-own - floors[i])
 
         for c in range(len(w) * learning):
             subject = a[i, c % a.shape[1]]
             g, own_pulls, total = work[2, c], pulls[c], doffsets[c]
-            weight = weights[i]
             for k in range(first * BLOCK, stop * BLOCK):
                 g[k] = weight * (g[k] * _overlap(edges, k, entry, lower) - own_pulls[k])
                 own_pulls[k] = 0
@@ -150,6 +178,45 @@ def relu_step(
             for block in range(first, stop):
                 blocks.gradients(subject, b[block], g[block * BLOCK :], da[i, c], db[c, block])
     return loss
+
+
+@lean
+def log_rates_step(
+    learning: bool, edges: Array, bounds: Array, events: Array, weights: Array,
+    logs: Array, floors: Array, terms: Array, work: Array,
+) -> None:  # fmt: skip
+    """With no head: from log rates [rows, causes, nodes] to each row's log-likelihood, `terms`.
+
+    When `learning`, the `logs` become the gradient of the robust likelihood.
+    """
+    pulls = work[6]
+    for i in range(len(logs)):
+        entry, lower, upper = bounds[i, 0], bounds[i, 1], bounds[i, 2]
+        first = _piece(edges, entry)
+        stop = _piece(edges, upper) + ONE
+        term = 0.0
+        for c in range(logs.shape[1]):
+            given, logits, rates = logs[i, c], work[0, c], work[1, c]
+            survived = f32(0)
+            for k in range(first, stop):
+                rates[k] = _exp(given[k])
+                survived += rates[k] * _overlap(edges, k, entry, lower)
+            for k in range(_piece(edges, lower), stop):
+                logits[k] = given[k]
+                work[2, c, k] = rates[k]
+            term -= float(survived)
+        if events[i] > 0:
+            term += _event(edges, lower, upper, int(events[i]) - 1, work, pulls)
+        terms[i] = term
+
+        weight = weights[i] * _trust(term - floors[i])
+        for c in range(logs.shape[1] * learning):
+            g, own_pulls, rates = logs[i, c], pulls[c], work[1, c]
+            for k in range(Index(len(g))):
+                g[k] = 0
+            for k in range(first, stop):
+                g[k] = weight * (own_pulls[k] - rates[k] * _overlap(edges, k, entry, lower))
+                own_pulls[k] = 0
 
 
 @inner

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..model.blueprints import saved
+
 TUKEY_SCALE = 4.91
 TUKEY_POWER = 0.14
 
@@ -14,10 +16,6 @@ TUKEY_POWER = 0.14
 def normal_scores(shares: Tensor) -> Tensor:
     """Tukey's approximation to the normal quantiles, which stays finite."""
     return TUKEY_SCALE * (shares**TUKEY_POWER - (1 - shares) ** TUKEY_POWER)
-
-
-def softly_limited(values: Tensor, limit: float) -> Tensor:
-    return values * (1 + (values / limit).square()).rsqrt()
 
 
 class Features(NamedTuple):
@@ -35,6 +33,7 @@ class Features(NamedTuple):
         return Features(*(part[rows] for part in self))
 
 
+@saved
 class FeatureMap(nn.Module):
     """Picks from a matrix of prepared columns, and sums up the rest of a wide one.
 

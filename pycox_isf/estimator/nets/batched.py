@@ -1,14 +1,17 @@
 """Several small ISFs as one net: the members are a leading axis of every tensor."""
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .features import Features, normal_scores, softly_limited
-from .heads import TimeCode
-from .kernels import pair_logits
+from ...model.blueprints import saved
+from ...net.encoders import softly_limited
+from ...net.heads import TimeCode
+from ...net.kernels import pair_logits
+from ..features import Features, normal_scores
 
 SOFT_LIMIT = 3.0  # Standard deviations, which a value approaches.
 TIME_SPAN = 5.0
@@ -21,6 +24,23 @@ NOISE_PER_COLUMN = 3  # Over the rows, added to that.
 LAST_GAIN = 0.3  # So that a new member's hazard is near the marginal one.
 
 
+class Inputs(NamedTuple):
+    """What E reads and never learns, prepared once. Each part has the rows' shape, then its own."""
+
+    fixed: Tensor
+    numbers: Tensor
+    levels: Tensor
+
+    def take(self, rows: Tensor) -> Inputs:
+        return Inputs(*(p.index_select(0, rows.flatten()).unflatten(0, rows.shape) for p in self))
+
+
+def time_code(clock: Tensor) -> Tensor:
+    """PE(t) [nodes, TIME_WIDTH], for a clock that runs from 0 to 1."""
+    return TimeCode(TIME_SPAN)(clock, 1, TIME_WIDTH)
+
+
+@saved
 class BatchedISF(nn.Module):
     """`H(E(x) + PE(t))` of each member, as the log of its hazard over the marginal one.
 
@@ -35,7 +55,8 @@ class BatchedISF(nn.Module):
         frequencies: the sines of each number.
         levels, level_columns: the size of the table of levels, and the columns that share it.
         hidden, width: the units of E and of H.
-        causes, nodes: the output's last two axes.
+        causes: the number of competing risks.
+        code: what H sees of each node, [nodes, any].
     """
 
     code: Tensor
@@ -52,7 +73,7 @@ class BatchedISF(nn.Module):
         hidden: int,
         width: int,
         causes: int,
-        nodes: int,
+        code: Tensor,
     ) -> None:
         super().__init__()
         self.members = members
@@ -64,7 +85,6 @@ class BatchedISF(nn.Module):
         self.hidden = hidden
         self.width = width
         self.causes = causes
-        self.nodes = nodes
 
         def zeros(*shape: int) -> Tensor:
             return torch.zeros(shape, dtype=torch.float32)
@@ -79,12 +99,9 @@ class BatchedISF(nn.Module):
         self.first = weights(inputs, hidden)
         self.first_bias = weights(1, hidden)
         self.second = weights(hidden, width)
-        self.of_time = weights(TIME_WIDTH, width)
+        self.of_time = weights(code.shape[1], width)
         self.last = weights(1, causes, width)
         self.register_buffer("whitener", zeros(ranks, ranks))
-        # By way of `zeros`, which a loader holds to the size of the file.
-        positions = torch.arange(len(zeros(nodes)), dtype=torch.float32) / 2
-        code = TimeCode(TIME_SPAN)(positions, nodes // 2, TIME_WIDTH)
         self.register_buffer("code", code, persistent=False)
 
     @property
@@ -106,36 +123,55 @@ class BatchedISF(nn.Module):
         self.last.uniform_(-bound, bound, generator=generator)
 
     def forward(
-        self, features: Features, dropout: Tensor | None = None, window: Tensor | None = None
+        self, inputs: Inputs, dropout: Tensor | None = None, window: Tensor | None = None
     ) -> Tensor:
-        """The log ratios [members, n, causes, nodes].
+        """The log ratios [members, n, causes, nodes]. `window` is as for `pair_logits`."""
+        return _by_cause(*self.operands(inputs, dropout), window)
 
-        `features` are each member's own, or shared. `dropout` [members, n, hidden] multiplies E's
-        units, and `window` is as for `pair_logits`.
+    def weighted_sum(self, features: Features, weights: Tensor) -> Tensor:
+        """Of the members' log ratios, [n, causes, nodes]: one head, as wide as all of theirs."""
+        subjects, nodes, last = self.operands(self.prepare(features))
+        parts = subjects, nodes, last * weights[:, None, None]
+        return _by_cause(*(part.transpose(0, 1).flatten(1) for part in parts))
+
+    def operands(
+        self, inputs: Inputs, dropout: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """H's subjects, nodes and last layer, each [members, n or nodes or causes, width].
+
+        `inputs` are each member's own, or shared. `dropout` multiplies E's units.
         """
-        hidden = torch.baddbmm(self.first_bias, self._inputs(features), self.first).relu()
+        hidden = torch.baddbmm(self.first_bias, self._first_layers_input(inputs), self.first).relu()
         subjects = (hidden if dropout is None else hidden * dropout) @ self.second
-        rows = subjects.shape[1]
-        weight = self.last.expand(-1, rows, -1, -1).flatten(1, 2)
-        if self.causes > 1:  # To the kernel, each cause of a subject is one more row.
-            subjects = subjects.repeat_interleave(self.causes, 1)
-            window = None if window is None else window.repeat_interleave(self.causes, 1)
-        out = pair_logits(subjects, self.code @ self.of_time, weight, window=window)
-        return out.unflatten(1, (rows, self.causes))
+        return subjects, self.code @ self.of_time, self.last[:, 0]
 
-    def _inputs(self, features: Features) -> Tensor:
-        features = Features(*(part.expand(self.members, -1, -1) for part in features))
-        numbers, flags = features.values[..., : self.values].tensor_split([self.ranks], -1)
+    def prepare(self, features: Features) -> Inputs:
+        numbers, flags = features.values[:, : self.values].tensor_split([self.ranks], -1)
         values = softly_limited(torch.cat([numbers @ self.whitener, flags], -1), SOFT_LIMIT)
-        limited = softly_limited(numbers, SOFT_LIMIT)
-        angles = torch.addcmul(self.phases, limited[:, :, None], self.multiples)
+        fixed = torch.cat([values, normal_scores(features.ranks)], -1)
+        return Inputs(fixed, softly_limited(numbers, SOFT_LIMIT), features.levels)
+
+    def _first_layers_input(self, inputs: Inputs) -> Tensor:
+        fixed, numbers, levels = (part.expand(self.members, -1, -1) for part in inputs)
+        angles = torch.addcmul(self.phases, numbers[:, :, None], self.multiples)
         # Together, a number's sines weigh as much as the number.
-        sines = angles.sin().flatten(2) * math.sqrt(2 / self.frequencies)
-        parts = [values, normal_scores(features.ranks), sines]
+        parts = [fixed, angles.sin().flatten(2) * math.sqrt(2 / self.frequencies)]
         if self.levels:
-            member = torch.arange(self.members, device=values.device)[:, None, None]
-            parts.append(self.embeddings[member, features.levels].flatten(2))
+            member = torch.arange(self.members, device=fixed.device)[:, None, None]
+            parts.append(self.embeddings[member, levels].flatten(2))
         return torch.cat(parts, -1)
+
+
+def _by_cause(
+    subjects: Tensor, nodes: Tensor, last: Tensor, window: Tensor | None = None
+) -> Tensor:
+    """To the kernel, each cause of a subject is one more row."""
+    rows, causes = subjects.shape[-2], last.shape[-2]
+    weight = last.unsqueeze(-3).expand(*subjects.shape[:-1], -1, -1).flatten(-3, -2)
+    if causes > 1:
+        subjects = subjects.repeat_interleave(causes, -2)
+        window = None if window is None else window.repeat_interleave(causes, -2)
+    return pair_logits(subjects, nodes, weight, window=window).unflatten(-2, (rows, causes))
 
 
 def _whitener(numbers: Tensor) -> Tensor:

@@ -3,36 +3,37 @@
 import copy
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor, nn
 
 from ..hazard.grid import Grid
 from ..hazard.likelihood import TINY, inverse_softplus, scaled
-from .additive import Basis, Design, Details
-from .batched import BatchedISF
+from ..model.blueprints import saved
+from .additive.basis import Basis, Design, Details
 from .features import FeatureMap, Features
+from .nets.batched import BatchedISF
 from .shrinkage import Shrinkage
 
 
+@saved
 class Blend(nn.Module):
-    """The members' weighted mean log hazard. They work on stages, and this answers on the grid.
+    """The members' weighted mean log hazard.
 
     Arguments:
         cuts: the grid's.
         marginal: the hazard per position at the grid's nodes, [causes, nodes].
-        spread: carries hazard ratios from the stages' nodes to those.
         features: what the members see of the prepared columns.
         basis, mode: the additive hazard's terms, and its coefficients [causes, terms].
         deviations: draws from its posterior, less the mode.
         details: draws of what its basis is too coarse for.
-        of_categories: which coefficients are those of flags and levels. Every net adds these.
+        of_categories: the coefficients of flags, levels and steps, which every net adds.
         nets: the other members.
         weights: the additive hazard's, then each net's.
+        has_all_products: whether every pair of values has one, so that subgroups have effects.
         shrinkage: what `unshrunk` needs.
+        stages: in a file of format 2, from the members' nodes to the grid's.
     """
 
     marginal: Tensor
-    spread: Tensor
     mode: Tensor
     deviations: Tensor
     of_categories: Tensor
@@ -43,7 +44,6 @@ class Blend(nn.Module):
         self,
         cuts: list[float],
         marginal: Tensor,
-        spread: Tensor,
         features: FeatureMap,
         basis: Basis,
         mode: Tensor,
@@ -52,7 +52,9 @@ class Blend(nn.Module):
         of_categories: Tensor,
         nets: BatchedISF,
         weights: Tensor,
+        has_all_products: bool,
         shrinkage: Shrinkage | None = None,
+        stages: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.cuts = cuts
@@ -62,9 +64,10 @@ class Blend(nn.Module):
         self.basis = basis
         self.details = details
         self.nets = nets
+        self.has_all_products = has_all_products
         self.shrinkage = shrinkage
+        self.stages = stages or nn.Identity()
         self.register_buffer("marginal", marginal.float())
-        self.register_buffer("spread", spread.float())
         self.register_buffer("mode", mode.float())
         self.register_buffer("deviations", deviations.float().contiguous())
         self.register_buffer("of_categories", of_categories)
@@ -90,23 +93,24 @@ class Blend(nn.Module):
             yield 1 / len(self.deviations), self._logits(moved)
 
     def mean(self, features: Features, design: Design) -> Tensor:
-        """The log ratios on the stages, [n, causes, nodes]."""
-        categories = design.steady_part(self.mode * self.of_categories)
-        nets = self.nets(features) + categories[..., None]
-        members = torch.cat([design.log_ratios(self.mode)[None], nets])
-        mean = torch.tensordot(self.weights, members, 1)
-        return mean if self.shift is None else mean + design.log_ratios(self.shift)
+        """The log ratios [n, causes, nodes]."""
+        share = self.weights[0]
+        categories = design.steady_part((1 - share) * self.mode * self.of_categories)
+        coefficients = share * self.mode if self.shift is None else share * self.mode + self.shift
+        nets = self.nets.weighted_sum(features, self.weights[1:])
+        return design.log_ratios(coefficients) + nets + categories[..., None]
 
     def can_unshrink(self, column: int) -> bool:
         return self.shrinkage is not None and column in self.shrinkage.owners
 
-    def unshrunk(self, columns: list[int]) -> Blend:
-        """A copy with a vague prior on these columns' own terms."""
+    def unshrunk(self, columns: list[int], before: Tensor, after: Tensor) -> Blend:
+        """A copy with a vague prior on what these columns do, in the rows that are contrasted."""
         twin = copy.deepcopy(self)
         if self.shrinkage is not None:
-            twin.shift, twin.deviations = self.shrinkage.lifted(columns, self.mode, self.deviations)
+            subgroup = self.basis.mean_change(self.features(before), self.features(after))
+            lifted = self.shrinkage.lifted(columns, subgroup, self.mode, self.deviations)
+            twin.shift, twin.deviations = lifted
         return twin
 
     def _logits(self, log_ratios: Tensor) -> Tensor:
-        rates = self.marginal * (scaled(1, log_ratios) @ self.spread)
-        return inverse_softplus(rates.clamp(min=TINY))
+        return inverse_softplus(scaled(self.marginal, self.stages(log_ratios)).clamp(min=TINY))

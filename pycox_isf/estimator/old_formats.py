@@ -1,5 +1,6 @@
-"""The estimator of file format 1: nets on one grid, whose survival curves are averaged."""
+"""The estimators of file formats 1 and 2."""
 
+import copy
 from collections.abc import Iterable, Iterator
 
 import torch
@@ -7,18 +8,62 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..hazard.grid import Grid
-from ..hazard.likelihood import TINY, inverse_softplus
+from ..hazard.likelihood import TINY, inverse_softplus, scaled
 from ..hazard.nodes import piece_edges
-from .isf_net import ISFNet
+from ..model.blueprints import saved
+from ..model.storage import Contents
+from ..net.isf_net import ISFNet
+from .nets.batched import time_code
 
 NEARLY_CERTAIN = 1 - 1e-7  # The largest chance below 1 in float32.
 
 
-class Ensemble(nn.Module):
-    """`mix_hazards` takes the mean of the hazards instead.
+def migrated(contents: Contents) -> Contents:
+    """Format 2's blend as one of today's that has no steps, products or heaps."""
+    if contents["version"] != 2 or contents["net"]["type"] != "Blend":
+        return contents
+    blend: dict = copy.deepcopy(contents["net"])
+    spread = blend.pop("spread")
+    if spread.shape[0] != blend["nets"].pop("nodes"):
+        raise ValueError("The file states larger layers than it has weights for. It is damaged.")
+    blend["nets"]["code"] = time_code(torch.linspace(0, 1, len(spread), dtype=torch.float32))
+    added = {
+        "basis.stepped": torch.zeros(0, dtype=torch.int64),
+        "basis.knots": spread.new_zeros(3, 0),
+        "basis.pairs": torch.zeros(2, 0, dtype=torch.int64),
+        "shrinkage.partners": blend["shrinkage"]["owners"],
+    }
+    for key, tensor in added.items():
+        part, name = key.split(".")
+        blend[part][name] = tensor
+    blend["basis"]["drifts"] = 3
+    blend["has_all_products"] = True  # It answered for any subgroup.
+    blend["stages"] = {"type": "Stages", "spread": spread}
+    weights = contents["weights"] | added
+    weights["stages.spread"] = weights.pop("spread")
+    return contents | {"net": blend, "weights": weights}
 
-    That is right where rows enter late: mixing curves would weigh members by a survival from
-    time 0 that those rows' covariates never had.
+
+@saved
+class Stages(nn.Module):
+    """Format 2's members work on coarse stages; this carries their log ratios to the grid."""
+
+    spread: Tensor
+
+    def __init__(self, spread: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("spread", spread)
+
+    def forward(self, log_ratios: Tensor) -> Tensor:
+        return (scaled(1, log_ratios) @ self.spread).log()
+
+
+@saved
+class Ensemble(nn.Module):
+    """Format 1: nets on one grid, whose survival curves are averaged.
+
+    `mix_hazards` takes the mean of the hazards instead. That is right where rows enter late: mixing
+    curves would weigh members by a survival from time 0 that those rows' covariates never had.
     """
 
     weights: Tensor
@@ -69,6 +114,7 @@ class Ensemble(nn.Module):
             yield weight, net.predict(x)
 
 
+@saved
 class Projection(nn.Module):
     """A fixed linear map, `x @ matrix - offset`, with which such a member picks its columns."""
 
